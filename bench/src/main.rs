@@ -11,6 +11,7 @@ mod receiver;
 mod report;
 mod score;
 mod scratch;
+mod swap;
 mod transactions;
 
 use std::path::PathBuf;
@@ -49,6 +50,8 @@ enum Benchmark {
     Calls,
     /// `passthrough` and `score` in each language
     Languages(languages::Selection),
+    /// Replacing the plugin of a job at full load
+    Swap(swap::Selection),
 }
 
 fn main() -> ExitCode {
@@ -65,6 +68,7 @@ fn run(options: &Options) -> Result<()> {
         Benchmark::Keyed(Default::default()),
         Benchmark::Calls,
         Benchmark::Languages(Default::default()),
+        Benchmark::Swap(Default::default()),
     ];
     for benchmark in options.benchmark.as_ref().map_or(&all[..], std::slice::from_ref) {
         let mut report = Report::new(options.runs);
@@ -73,6 +77,7 @@ fn run(options: &Options) -> Result<()> {
             Benchmark::Keyed(selection) => keyed::run(options, selection, &mut report),
             Benchmark::Calls => calls::run(options, &mut report),
             Benchmark::Languages(selection) => languages::run(options, selection, &mut report),
+            Benchmark::Swap(selection) => swap::run(options, selection, &mut report),
         };
         // What was measured before a failure took minutes, and still holds.
         print!("{report}");

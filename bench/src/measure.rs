@@ -87,7 +87,7 @@ fn read_through(path: &Path) -> io::Result<()> {
     io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut io::sink()).map(drop)
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])

@@ -34,7 +34,7 @@ pub struct Report {
 impl Report {
     /// Each cost will be the median of `runs`.
     pub fn new(runs: u32) -> Self {
-        Self { runs, notes: vec![format!("Runs for each median: {runs}.")], costs: Vec::new(), figures: Vec::new() }
+        Self { runs, notes: Vec::new(), costs: Vec::new(), figures: Vec::new() }
     }
 
     /// Adds a sentence about how the figures were taken.
@@ -73,10 +73,11 @@ impl Report {
 
 impl Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.costs.is_empty() {
+        if self.costs.is_empty() && self.figures.is_empty() {
             return Ok(());
         }
-        writeln!(out, "{} {}", machine(), self.notes.join(" "))?;
+        let runs = if self.costs.is_empty() { String::new() } else { format!(" Runs for each median: {}.", self.runs) };
+        writeln!(out, "{}{runs} {}", machine(), self.notes.join(" "))?;
         let tables = [
             ("| Figure | Measured | Target | Met |\n|---|--:|---|---|", &self.figures),
             ("| Job | Records | Wall s | CPU s | Peak MB | Records/s |\n|---|--:|--:|--:|--:|--:|", &self.costs),

@@ -53,7 +53,7 @@ impl Transaction {
     }
 
     /// The line that scoring must give. It is worked out in whole cents, and shares no code with any contestant.
-    fn scored(&self) -> impl Display {
+    pub fn scored(&self) -> impl Display {
         let Self { number, account, millisecond, .. } = self;
         let score = self.cents / 10_000 + if self.country == "US" { 0 } else { 20 };
         fmt::from_fn(move |out| {

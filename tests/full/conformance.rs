@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use dofn_tests::*;
 
 use crate::server::{Reply, Server};
-use crate::sql::Service;
+use crate::service::Service;
 
 /// Each language's folder, and the file that its `elements` plugin crashes in.
 const LANGUAGES: [(&str, &str); 5] =

@@ -5,7 +5,9 @@ mod beam;
 mod collector;
 mod conformance;
 mod export;
+mod registry;
 #[expect(dead_code)]
 #[path = "../product/calls/server.rs"]
 mod server;
+mod service;
 mod sql;

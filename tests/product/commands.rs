@@ -85,7 +85,7 @@ fn what_is_no_plugin_is_refused_at_the_start_and_named_for_what_it_is() {
     let whole = fs::read(plugin("passthrough")).unwrap();
     for (bytes, cause) in [
         (&b"print('hello')"[..], "it is not WebAssembly"),
-        (b"", "it is not WebAssembly"),
+        (b"", "it is empty"),
         (b"\0asm\x01\0\0\0", "it is a core WebAssembly module"),
         (b"\0asm\x0d\0\x01\0", "it is a component for another contract"),
         (&whole[..whole.len() / 2], "it is not a valid WebAssembly component"),

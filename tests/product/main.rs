@@ -28,6 +28,7 @@ mod side_inputs;
 mod spans;
 mod state;
 mod streams;
+mod swaps;
 mod timers;
 mod triggers;
 mod watermarks;

@@ -22,7 +22,7 @@ fn params_reach_setup_and_bad_ones_fail_the_job() {
 fn the_lifecycle_runs_in_order() {
     let project = Project::new();
     let run = project.through(do_fn("showcase"), &numbered(500)).workers(1).args(&["--log-level=debug"]);
-    let outcome = run.otel("otel.traces.sampler=always_off").succeeds().says_times("] process\n", 500);
+    let outcome = run.otel("otel.traces.sampler=always_off").succeeds().unattributed().says_times("] process\n", 500);
     let mut calls = outcome.messages("DEBUG  [Step] ");
     calls.dedup_by(|call, previous| call == previous && *call == "process");
     let ["setup", bundles @ .., "teardown"] = &calls[..] else { panic!("{calls:?}") };
@@ -34,7 +34,7 @@ fn the_lifecycle_runs_in_order() {
 fn every_worker_sets_up_and_tears_down_even_with_no_input() {
     let project = Project::new();
     let outcome = project.through(do_fn("showcase"), &numbered(0)).workers(3).args(&["--log-level=debug"]).succeeds();
-    assert_eq!(sorted(outcome.messages("DEBUG  [Step] ")), [["setup"; 3], ["teardown"; 3]].concat());
+    assert_eq!(sorted(outcome.unattributed().messages("DEBUG  [Step] ")), [["setup"; 3], ["teardown"; 3]].concat());
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn logs_carry_the_step_and_the_trace_and_prints_carry_the_step() {
     let (outcome, spans) = project.through(do_fn("showcase"), &["log this"]).traced("always_on");
     let tags = format!("[Step] trace_id={}", spans[0].trace_id);
     let logs = format!("INFO   {tags} info this\nWARN   {tags} warn this\nERROR  {tags} error this\n");
-    let outcome = outcome.prints_nothing().says(&logs).says_times("DEBUG", 0);
+    let outcome = outcome.unattributed().prints_nothing().says(&logs).says_times("DEBUG", 0);
     outcome.says("stdout [Step] printed this\n").says("stderr [Step] complained this\n");
     let warnings = project.through(do_fn("showcase"), &["log this"]).args(&["--log-level=warn"]).succeeds();
     warnings.says("warn this").says_times("info this", 0);

@@ -49,7 +49,7 @@ fn chat_around_crashes() -> (Outcome, Vec<Span>, Vec<String>) {
     let lines = numbered_with(1_000, &[(400, "panic"), (800, "!abort")]);
     let step = do_fn("misbehave").with("params", json!({"chatty": true})).catching();
     let (outcome, spans) = Project::new().through(step, &lines).workers(1).traced("always_on");
-    (outcome, spans, lines)
+    (outcome.unattributed(), spans, lines)
 }
 
 #[test]

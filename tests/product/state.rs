@@ -292,7 +292,7 @@ fn a_log_line_has_the_trace_of_its_own_element_and_not_of_the_last_that_used_sta
     let project = Project::new();
     project.write_lines("in", &pair.iter().cycle().take(300).collect::<Vec<_>>());
     let run = project.chain([read_envelopes("in"), stateful(), write_text("-")]);
-    let outcome = run.env("OTEL_TRACES_SAMPLER", "parentbased_always_off").succeeds().says_times("] without", 100);
+    let outcome = run.env("OTEL_TRACES_SAMPLER", "parentbased_always_off").succeeds().says_times(" without", 100);
     let traced: Vec<&str> = outcome.stderr.lines().filter(|line| line.contains(&trace_id)).collect();
     assert!(traced.len() == 100 && traced.iter().all(|line| line.ends_with(" with")), "{traced:?}");
 }

@@ -4,6 +4,7 @@
 //! Every helper panics on trouble, and every process is killed if it outlives its test or its time limit.
 
 mod docs;
+mod live;
 mod outcome;
 mod paced;
 mod panes;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use docs::run_examples;
+pub use live::Live;
 pub use outcome::{Outcome, assert_lines, assert_unordered, json_lines};
 pub use paced::{Paced, resumed_after};
 pub use panes::{Pane, assert_panes, events, payments};

@@ -76,6 +76,16 @@ impl Outcome {
         self
     }
 
+    /// Takes the plugin's name, version and digest out of each log line.
+    pub fn unattributed(mut self) -> Self {
+        let plain = |line: &str| {
+            let (before, tagged) = line.split_once("] plugin=")?;
+            Some(format!("{before}] {}", tagged.splitn(3, ' ').nth(2)?))
+        };
+        self.stderr = self.stderr.split_inclusive('\n').map(|line| plain(line).unwrap_or(line.into())).collect();
+        self
+    }
+
     /// Standard output, read as JSON Lines.
     pub fn json(&self) -> Vec<Value> {
         json_lines(&self.stdout)

@@ -27,11 +27,15 @@ impl Run {
         static NO_METADATA_SERVER: LazyLock<ClosedPort> = LazyLock::new(ClosedPort::default);
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["OTEL_", "GOOGLE_", "SPANNER_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            if ["OTEL_", "GOOGLE_", "SPANNER_", "DOFN_TOKEN"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
                 command.env_remove(name);
             }
         }
-        // No test may find the machine's own Google credentials.
+        // No test may find the machine's own credentials.
+        command.env("DOCKER_CONFIG", folder.join("docker"));
         command.env("GOOGLE_APPLICATION_CREDENTIALS", folder.join("no-credentials.json"));
         command.env("GCE_METADATA_HOST", NO_METADATA_SERVER.address().to_string());
         // A group of its own lets the watchdog end the program's children too.
@@ -173,6 +177,11 @@ impl Process {
     /// Its standard output so far.
     pub fn stdout(&self) -> String {
         self.stdout.so_far()
+    }
+
+    /// Its standard error so far.
+    pub fn stderr(&self) -> String {
+        self.stderr.so_far()
     }
 
     /// Whether it has ended, as far as its captured streams show.

@@ -21,15 +21,15 @@ use crate::scratch::Scratch;
 use crate::transactions::Input;
 use extism::Extism;
 
-struct Language {
+pub struct Language {
     name: &'static str,
-    folder: &'static str,
+    pub folder: &'static str,
     /// It gets this fraction of the records.
     divisor: u64,
     boundary_nanos: f64,
 }
 
-const LANGUAGES: [Language; 5] = [
+pub const LANGUAGES: [Language; 5] = [
     Language { name: "Rust", folder: "plugins", divisor: 4, boundary_nanos: 50.0 },
     Language { name: "C", folder: "bench/languages/c", divisor: 4, boundary_nanos: 50.0 },
     Language { name: "Go", folder: "bench/languages/go", divisor: 10, boundary_nanos: 200.0 },

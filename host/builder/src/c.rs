@@ -56,7 +56,7 @@ fn build(dir: &Path, purpose: Purpose, say: Say) -> Result<Built> {
         zig
     };
 
-    let module = attempt.scratch.join("module.wasm");
+    let module = attempt.scratch().join("module.wasm");
     let mut command = compiler();
     command.args(["-mexec-model=reactor", "-Wl,-z,stack-size=1048576", "-o"]).arg(&module);
     command.arg(if purpose == Purpose::Run { "-flto" } else { "-fno-inline-functions" });

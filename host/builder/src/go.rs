@@ -76,7 +76,8 @@ fn build(dir: &Path, purpose: Purpose, _: Say) -> Result<Built> {
         overlay.insert(dir.join("dofn_bridges").join(&file), sdk.join("bridges").join(&file));
         imports += &format!("import _ \"{}/dofn_bridges/{bridge}\"\n", plugin.import_path);
     }
-    let [imports_file, overlay_file, module] = ["imports", "overlay", "module"].map(|name| attempt.scratch.join(name));
+    let [imports_file, overlay_file, module] =
+        ["imports", "overlay", "module"].map(|name| attempt.scratch().join(name));
     fs::write(&imports_file, imports)?;
     overlay.insert(dir.join("dofn_bridges.go"), imports_file);
     fs::write(&overlay_file, json!({ "Replace": overlay }).to_string())?;

@@ -70,9 +70,9 @@ fn build(dir: &Path, purpose: Purpose, say: Say) -> Result<Built> {
     let attempt = Attempt::start(dir, purpose)?;
     let Manifest { name, version, .. } = read_manifest()?;
     // Node looks for a script's packages from where the script is.
-    sdk::copy(SCRIPTS, &attempt.scratch)?;
-    std::os::unix::fs::symlink(tools.join("node_modules"), attempt.scratch.join("node_modules"))?;
-    let output = attempt.scratch.join("plugin.wasm");
+    sdk::copy(SCRIPTS, attempt.scratch())?;
+    std::os::unix::fs::symlink(tools.join("node_modules"), attempt.scratch().join("node_modules"))?;
+    let output = attempt.scratch().join("plugin.wasm");
     let job = json!({
         "entry": entries[0],
         "name": name.unwrap_or_else(|| folder::name(dir)),
@@ -83,7 +83,7 @@ fn build(dir: &Path, purpose: Purpose, say: Say) -> Result<Built> {
         "profile": purpose == Purpose::Profile,
     });
     let mut node = tool::command("node");
-    node.arg(attempt.scratch.join("build.mjs")).arg(job.to_string()).current_dir(dir);
+    node.arg(attempt.scratch().join("build.mjs")).arg(job.to_string()).current_dir(dir);
     let bundled: Vec<PathBuf> = serde_json::from_slice(&tool::compile(&mut node).map_err(advise)?)?;
 
     let settings = ["package.json", "tsconfig.json", "jsconfig.json"].iter().chain(LANGUAGE.markers).map(PathBuf::from);

@@ -6,6 +6,7 @@
 mod c;
 mod cache;
 mod component;
+mod fingerprint;
 mod folder;
 mod go;
 mod js;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub use cache::cache_dir;
+pub use fingerprint::Fingerprint;
 pub use scaffold::{languages, scaffold};
 use stamp::Stamp;
 
@@ -74,8 +76,7 @@ pub fn build(dir: &Path, purpose: Purpose, say: &dyn Fn(&str)) -> Result<PathBuf
     let language = language_of(dir)?;
     let purpose = if language.has_profile_build { purpose } else { Purpose::Run };
     let settings = format!("{} {}", sdk::digest(language.id), (language.settings)(&source));
-    let identity = cache::key(source.as_os_str().as_encoded_bytes());
-    let stamp_file = cache_dir()?.join("stamps").join(format!("{identity}.{purpose:?}"));
+    let stamp_file = stamp_file(&source, purpose)?;
     let fresh = || Stamp::read(&stamp_file)?.fresh_component(&settings);
 
     if let Some(component) = fresh() {
@@ -93,6 +94,11 @@ pub fn build(dir: &Path, purpose: Purpose, say: &dyn Fn(&str)) -> Result<PathBuf
         Stamp::new(settings, inputs, &built.component).write(&stamp_file)?;
     }
     Ok(built.component)
+}
+
+fn stamp_file(source: &Path, purpose: Purpose) -> Result<PathBuf> {
+    let identity = cache::key(source.as_os_str().as_encoded_bytes());
+    Ok(cache_dir()?.join("stamps").join(format!("{identity}.{purpose:?}")))
 }
 
 fn language_of(dir: &Path) -> Result<&'static Language> {

@@ -116,7 +116,7 @@ fn build(dir: &Path, purpose: Purpose, say: Say) -> Result<Built> {
         "import sys\nsys.dont_write_bytecode = True\n\
          from dofn._exports import Bundle, BundleTimers, Combiner, Lifecycle, load\nload({name}, {version})\n"
     );
-    let scratch = &attempt.scratch;
+    let scratch = attempt.scratch();
     fs::write(scratch.join("dofn_app.py"), app)?;
     // With no environment of ours, it would offer the plugin all the packages of the machine's Python.
     fs::create_dir(scratch.join("site-packages"))?;

@@ -105,6 +105,11 @@ impl Stamp {
         cache::publish(path, &serde_json::to_vec(self)?)
     }
 
+    /// The files that the build read, or would have.
+    pub(crate) fn inputs(self) -> impl Iterator<Item = PathBuf> {
+        self.files.0.into_keys().filter(move |file| *file != self.component)
+    }
+
     /// The component, if building now with `settings` would make the same one.
     pub(crate) fn fresh_component(self, settings: &str) -> Option<PathBuf> {
         (self.settings == settings && self.files.is_current()).then_some(self.component)

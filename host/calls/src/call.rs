@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use dofn_model::TraceContext;
 use dofn_model::trace::{TRACEPARENT, TRACESTATE};
-use dofn_telemetry::{Ids, Span, StepMetrics, StepSpan};
+use dofn_telemetry::{Ids, Span, StepSpan, VersionMetrics};
 use http::{HeaderMap, HeaderValue};
 use opentelemetry::trace::{Event, SpanKind, Status};
 use opentelemetry::{KeyValue, Value};
@@ -24,7 +24,7 @@ const ABANDONED: &str = "the element ended or gave up before the call did";
 /// Begins the calls of one instance.
 pub struct Caller {
     grants: Arc<Grants>,
-    metrics: Arc<StepMetrics>,
+    metrics: Arc<VersionMetrics>,
     account: Arc<Account>,
     open: Arc<Semaphore>,
     step: StepSpan,
@@ -44,7 +44,7 @@ fn lock(log: &SpanLog) -> MutexGuard<'_, Vec<(Span, bool)>> {
 
 impl Caller {
     /// For an instance whose memory is in `account`. Its spans are attributed as `step` is.
-    pub fn new(grants: Arc<Grants>, step: StepSpan, metrics: Arc<StepMetrics>, account: Arc<Account>) -> Self {
+    pub fn new(grants: Arc<Grants>, step: StepSpan, metrics: Arc<VersionMetrics>, account: Arc<Account>) -> Self {
         let open = Arc::new(Semaphore::new(MAX_OPEN_CALLS));
         Self { grants, metrics, account, open, step, ids: Ids::new(), calls: 0, log: None }
     }
@@ -91,7 +91,7 @@ impl Caller {
 /// A call that a plugin is making. Its span ends when it is dropped.
 pub struct Call {
     pub(crate) grants: Arc<Grants>,
-    pub(crate) metrics: Arc<StepMetrics>,
+    pub(crate) metrics: Arc<VersionMetrics>,
     pub(crate) account: Arc<Account>,
     open: Arc<Semaphore>,
     turn: Option<OwnedSemaphorePermit>,

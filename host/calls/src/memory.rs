@@ -8,15 +8,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use dofn_model::units::show_size;
+use dofn_telemetry::VersionMetrics;
 
 use crate::Excuses;
 
 const POLL: Duration = Duration::from_millis(5);
 
-/// The memory of a step.
+/// The memory of one version of a step's plugin.
 pub struct Budget {
     cap: usize,
     usage: Mutex<Usage>,
+    metrics: Arc<VersionMetrics>,
 }
 
 #[derive(Default)]
@@ -47,14 +49,19 @@ pub struct Held {
 pub struct OutOfMemory(usize);
 
 impl Budget {
-    /// A budget of `cap` bytes.
-    pub fn new(cap: usize) -> Arc<Self> {
-        Arc::new(Self { cap, usage: Mutex::default() })
+    /// A budget of `cap` bytes, whose use `metrics` show.
+    pub fn new(cap: usize, metrics: Arc<VersionMetrics>) -> Arc<Self> {
+        Arc::new(Self { cap, usage: Mutex::default(), metrics })
     }
 
     /// An account for an instance that may have `limit` bytes.
     pub fn account(self: &Arc<Self>, limit: usize) -> Arc<Account> {
         Arc::new(Account { budget: self.clone(), limit, bytes: 0.into(), excused: Excuses::default() })
+    }
+
+    /// Its bytes.
+    pub fn cap(&self) -> usize {
+        self.cap
     }
 
     /// Whether an instance should go as soon as it is idle.
@@ -86,6 +93,7 @@ impl Account {
         let may_take = usage.bytes + bytes <= self.budget.cap || *usage.overdrawn_by.get_or_insert(own) == own;
         if may_take {
             usage.bytes += bytes;
+            self.budget.metrics.memory.raise(bytes);
             self.bytes.fetch_add(bytes, Relaxed);
         }
         Ok(may_take)
@@ -111,6 +119,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         let (account, mut usage) = (&self.account, self.account.budget.usage());
         usage.bytes -= self.bytes;
+        account.budget.metrics.memory.lower(self.bytes);
         account.bytes.fetch_sub(self.bytes, Relaxed);
         if usage.bytes <= account.budget.cap {
             usage.overdrawn_by = None;
@@ -126,7 +135,7 @@ mod tests {
 
     #[tokio::test]
     async fn past_the_cap_only_one_account_grows() {
-        let budget = Budget::new(100);
+        let budget = Budget::new(100, Arc::default());
         let [mut first, mut second, mut third] = [(); 3].map(|()| budget.account(80).hold());
         first.grow(70).await.unwrap();
         second.grow(40).await.unwrap();

@@ -1,11 +1,13 @@
 //! The `dofn` command. It only wires the other crates together.
 
 mod commands;
+mod jobs;
 mod progress;
 mod signals;
 mod summary;
 mod terminal;
 mod trace_tree;
+mod version_table;
 
 use std::process::ExitCode;
 
@@ -20,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(
     name = "dofn",
     version,
-    after_help = "Exit status: 0 done, 1 the job failed, 2 the command or the pipeline is wrong."
+    after_help = "Exit status: 0 done, 1 the job failed or refused a change, 2 the command or the pipeline is wrong."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -36,6 +38,11 @@ enum Command {
     Test(commands::test::Test),
     Inspect(commands::inspect::Inspect),
     Profile(commands::profile::Profile),
+    Deploy(commands::deploy::Deploy),
+    Promote(commands::promote::Promote),
+    Rollback(commands::rollback::Rollback),
+    Versions(commands::versions::Versions),
+    Push(commands::push::Push),
 }
 
 const FAILED: u8 = 1;
@@ -50,6 +57,11 @@ fn main() -> ExitCode {
         Command::Test(test) => test.execute(),
         Command::Inspect(inspect) => inspect.execute(),
         Command::Profile(profile) => profile.execute(),
+        Command::Deploy(deploy) => deploy.execute(),
+        Command::Promote(promote) => promote.execute(),
+        Command::Rollback(rollback) => rollback.execute(),
+        Command::Versions(versions) => versions.execute(),
+        Command::Push(push) => push.execute(),
     };
     result.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));

@@ -1,23 +1,27 @@
 //! The table of steps that ends a job.
 
 use std::fmt::Write;
-use std::time::Duration;
 
 use dofn_engine::{Report, StepInfo};
 use dofn_model::time::END_OF_TIME;
-use dofn_model::units::show_size;
-use dofn_telemetry::{Metric, Printable};
+use dofn_model::units::{show_size, show_time};
+use dofn_telemetry::{Metric, Printable, VersionMetrics};
 use indicatif::HumanCount;
 
-use crate::trace_tree;
+use crate::{trace_tree, version_table};
 
 pub fn render(name: &str, report: &Report) -> String {
     let workers = if report.workers == 1 { "1 worker".into() } else { format!("{} workers", report.workers) };
-    let mut text = format!("{} ran for {} on {workers}\n\n", Printable(name), time(report.elapsed));
+    let mut text = format!("{} ran for {} on {workers}\n\n", Printable(name), show_time(report.elapsed));
     let mut rows = vec![["Step", "Type", "In", "Out", "Failed", "Time"].map(String::from)];
     report.steps.iter().for_each(|step| rows.extend(step_rows(step)));
     text += &table(&rows, 2);
 
+    for step in &report.steps {
+        if let Some(history) = step.history().filter(|history| history.versions.len() > 1) {
+            text += &format!("\nVersions of {}\n{}", step.name, version_table::render(&history.into()));
+        }
+    }
     let notes: String = report.steps.iter().flat_map(|step| notes(step)).map(|note| note + "\n").collect();
     if !notes.is_empty() {
         text = text + "\n" + &notes;
@@ -29,15 +33,6 @@ pub fn render(name: &str, report: &Report) -> String {
         let _ = writeln!(text, "\nExported {} spans to {}", HumanCount(export.exported), export.endpoint);
     }
     text
-}
-
-/// Three significant digits, and a unit.
-pub fn time(time: Duration) -> String {
-    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let (scale, unit) = units.into_iter().find(|(scale, _)| time.as_secs_f64() >= *scale).unwrap_or((1e-9, "ns"));
-    let amount = time.as_secs_f64() / scale;
-    let decimals = if unit == "ns" { 0 } else { usize::from(amount < 100.0) + usize::from(amount < 10.0) };
-    format!("{amount:.decimals$} {unit}")
 }
 
 /// Lines up rows of cells. The first `left` columns are flush left, and the others flush right.
@@ -55,7 +50,7 @@ pub fn table<const N: usize>(rows: &[[String; N]], left: usize) -> String {
 
 /// A step's type, with its plugin if it has one.
 pub fn kind(step: &StepInfo) -> String {
-    match step.plugin.as_ref().map(|plugin| &plugin.description) {
+    match step.plugin() {
         Some(plugin) => format!("{} {} {}", step.kind, plugin.name, plugin.version),
         None => step.kind.clone(),
     }
@@ -70,7 +65,7 @@ fn step_rows(step: &StepInfo) -> Vec<[String; 6]> {
         count(metrics.input.elements.get()),
         count(metrics.outputs.iter().map(|output| output.elements.get()).sum()),
         count(metrics.failures.get()),
-        time(metrics.time.get()),
+        show_time(metrics.time.get()),
     ]];
     for ((tag, is_read), output) in step.tags.iter().zip(&metrics.outputs[1..]) {
         if tag == "late" && !is_read && output.elements.get() == 0 {
@@ -90,7 +85,26 @@ fn step_rows(step: &StepInfo) -> Vec<[String; 6]> {
 }
 
 fn notes(step: &StepInfo) -> Vec<String> {
-    let (metrics, plugin) = (&step.metrics, step.metrics.plugin());
+    let versions = step.history().map(|history| history.versions).unwrap_or_default();
+    let of_versions = versions.iter().flat_map(|version| {
+        let number = if versions.len() > 1 { format!(" #{}", version.number) } else { String::new() };
+        version_notes(&version.metrics).into_iter().map(move |note| format!("{}{number}: {note}", step.name))
+    });
+    let timers = Some(step.metrics.timers.get()).filter(|&count| count > 0);
+    let timers = timers.map(|count| format!("timers fired: {}", HumanCount(count)));
+    let side_inputs = step.side_inputs.iter().map(|(name, side)| {
+        let [written, read] =
+            [side.metrics.outputs[0].bytes.get(), side.metrics.bytes_read.get()].map(|it| show_size(it as usize));
+        let [writing, reading] = [side.metrics.time.get(), side.metrics.time_reading.get()].map(show_time);
+        format!("side input {name}: wrote {written} in {writing}, read {read} in {reading}")
+    });
+    let watermark = step.watermark().filter(|&watermark| watermark < END_OF_TIME);
+    let watermark = watermark.map(|watermark| format!("watermark {}", dofn_model::time::display(watermark)));
+    of_versions.chain(side_inputs.chain(timers).chain(watermark).map(|note| format!("{}: {note}", step.name))).collect()
+}
+
+fn version_notes(metrics: &VersionMetrics) -> Vec<String> {
+    let plugin = metrics.reported();
     let own = plugin.iter().map(|(name, metric)| match metric {
         Metric::Counter(total) => format!("counter {} = {}", Printable(name), HumanCount(*total)),
         Metric::Gauge(value) => format!("gauge {} = {value}", Printable(name)),
@@ -105,7 +119,6 @@ fn notes(step: &StepInfo) -> Vec<String> {
         }
     });
     let trouble = [
-        ("timers fired", metrics.timers.get()),
         ("restarts of the plugin", metrics.restarts.get()),
         ("spans dropped past the limits", metrics.dropped_spans.get()),
         ("log lines dropped past the limits", metrics.dropped_logs.get()),
@@ -115,23 +128,10 @@ fn notes(step: &StepInfo) -> Vec<String> {
         .into_iter()
         .filter(|(_, count)| *count > 0)
         .map(|(what, count)| format!("{what}: {}", HumanCount(count)));
-    let side_inputs = step.side_inputs.iter().map(|(name, side)| {
-        let [written, read] =
-            [side.metrics.outputs[0].bytes.get(), side.metrics.bytes_read.get()].map(|it| show_size(it as usize));
-        let [writing, reading] = [side.metrics.time.get(), side.metrics.time_reading.get()].map(time);
-        format!("side input {name}: wrote {written} in {writing}, read {read} in {reading}")
-    });
     let calls = Some(metrics.calls.get()).filter(|&calls| calls > 0).map(|calls| {
-        let mean = time(metrics.time_in_calls.get().div_f64(calls as f64));
+        let mean = show_time(metrics.time_in_calls.get().div_f64(calls as f64));
         let [calls, failed, retries] = [calls, metrics.failed_calls.get(), metrics.retries.get()].map(HumanCount);
         format!("calls: {calls}, of {mean} on average; failed: {failed}; retries: {retries}")
     });
-    let watermark = step.watermark().filter(|&watermark| watermark < END_OF_TIME);
-    let watermark = watermark.map(|watermark| format!("watermark {}", dofn_model::time::display(watermark)));
-    own.chain(calls)
-        .chain(side_inputs)
-        .chain(trouble)
-        .chain(watermark)
-        .map(|note| format!("{}: {note}", step.name))
-        .collect()
+    own.chain(calls).chain(trouble).collect()
 }

@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
+use dofn_model::units::show_time;
 use dofn_telemetry::{Printable, Span};
-
-use crate::summary::time;
 
 const MAX_LINES: usize = 40;
 const MAX_ATTRIBUTES: usize = 4;
@@ -37,7 +36,7 @@ fn draw(span: &Span, lead: &str, indent: &str, children: &HashMap<Option<u64>, V
     }
     let short = |text: &str| Printable(&format!("{text:.MAX_TEXT$}")).to_string();
     let mut line =
-        format!("{lead}{}  {}", short(&span.name), time(span.end.duration_since(span.start).unwrap_or_default()));
+        format!("{lead}{}  {}", short(&span.name), show_time(span.end.duration_since(span.start).unwrap_or_default()));
     for attribute in span.attributes.iter().take(MAX_ATTRIBUTES) {
         let _ = write!(line, "  {}={}", short(attribute.key.as_str()), short(&attribute.value.as_str()));
     }

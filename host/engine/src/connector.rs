@@ -32,6 +32,11 @@ pub trait Source: Send + Sync {
     /// Whether its elements can have event times.
     fn has_event_time(&self) -> bool;
 
+    /// Whether it fails what is not JSON, unless its [`Foresight`](crate::Foresight) says that later steps will.
+    fn reads_json(&self) -> bool {
+        false
+    }
+
     /// The total of what `read` will pass to [`Feed::advance`], if that is known.
     fn size(&self) -> Option<u64> {
         None

@@ -4,18 +4,21 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use dofn_telemetry::{ExportReport, Exporter, Logs, Settings, Span, Tracing};
+use tokio::runtime::Runtime;
 
 use crate::checkpoint::Storage;
+use crate::deploy::{Saved, Workshop};
 use crate::registry::Role;
-use crate::run::{self, Shared};
-use crate::{Ending, Plan, Restored, StateOptions, StepInfo};
+use crate::run::{self, Control, Shared};
+use crate::{Deployer, Ending, Plan, Restored, StateOptions, StepInfo};
 
 /// A job that is ready to run.
 pub struct Job {
     shared: Arc<Shared>,
     exporter: Option<Exporter>,
+    threads: Runtime,
 }
 
 /// Watches and stops a job from other threads.
@@ -53,12 +56,45 @@ impl Job {
         logs: Logs,
         warn: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let storage = Storage::open(state, &plan, workers.get())?;
+        let saved =
+            |step: &Arc<StepInfo>| Some(Saved::new(state.folder.as_ref()?, &step.plugin.as_ref()?.settings.name));
+        let read = |step| saved(step).map_or(Ok(None), |saved| saved.read());
+        let deployed = plan.steps().map(read).collect::<Result<Vec<_>>>()?;
+        let storage = Storage::open(state, &plan, &deployed, workers.get())?;
+
+        // They share their tasks, since no pooled element belongs to a worker.
+        let mut threads = tokio::runtime::Builder::new_multi_thread();
+        let threads = threads.worker_threads(workers.get()).thread_name("dofn-pool").enable_all();
+        let threads = threads.build().context("cannot start a thread")?;
+        let pool_threads = threads.handle().clone();
+        let open = |(position, (step, earlier)): (usize, (&Arc<StepInfo>, _))| {
+            let workshop = Workshop {
+                step: step.clone(),
+                planned: step.plugin.clone()?,
+                slots: storage.slots(&step.name).to_vec(),
+                checks_json: plan.checks_json(position),
+                plugins: plan.plugins.clone(),
+                logs: logs.clone(),
+                saved: saved(step),
+            };
+            Some(workshop.open(earlier, &pool_threads))
+        };
+        let deployments =
+            plan.steps().zip(deployed).enumerate().map(open).map(Option::transpose).collect::<Result<_>>()?;
+        if plan.plugins.keeps_copies {
+            plan.plugins.forget();
+        }
+
         let exporter = Exporter::start(settings, Box::new(warn))?;
         let tracing = Tracing::new(settings.sampler, exporter.as_ref().map(Exporter::queue));
-        let (control, pool_threads) = Default::default();
-        let shared = Shared { plan, workers: workers.get(), control, storage, tracing, logs, pool_threads };
-        Ok(Self { shared: Arc::new(shared), exporter })
+        let (workers, control) = (workers.get(), Control::default());
+        let shared = Shared { plan, workers, control, storage, tracing, logs, deployments, pool_threads };
+        Ok(Self { shared: Arc::new(shared), exporter, threads })
+    }
+
+    /// What replaces its plugins. A rollback to the pipeline's own needs [`Plugins::keeping_copies`](crate::Plugins::keeping_copies).
+    pub fn deployer(&self) -> Deployer {
+        Deployer(self.shared.clone())
     }
 
     /// Makes [`Report::trace`] hold every span, which suits only a small job.
@@ -80,6 +116,8 @@ impl Job {
     pub fn run(self) -> Report {
         let started = Instant::now();
         let (ending, unwritten) = run::run(&self.shared);
+        // A name that is still being looked up would hold up a plain drop.
+        self.threads.shutdown_background();
         Report {
             ending,
             unwritten,

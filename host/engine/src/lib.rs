@@ -1,10 +1,12 @@
 //! Plans a pipeline and runs it on worker threads.
 //!
 //! A [`Registry`] maps each `type` of a pipeline file to a source, a transform or a sink. A [`Plan`] is a checked
-//! pipeline with its plugins loaded, and a [`Job`] runs one. All calls block, so make them off any async runtime.
+//! pipeline with its plugins loaded, and a [`Job`] runs one. A [`Deployer`] replaces its plugins
+//! meanwhile. All calls block, so make them off any async runtime.
 
 mod checkpoint;
 mod connector;
+mod deploy;
 mod fields;
 mod ids;
 mod job;
@@ -19,6 +21,7 @@ mod transforms;
 
 pub use checkpoint::{Restored, StateOptions};
 pub use connector::{Decoded, Mark, Resource, Resumption, Sink, Source, Writer};
+pub use deploy::{Action, Canary, Cause, Change, DeployError, Deployer, Event, History, OnTrial, PluginVersion};
 pub use fields::{Fields, Foresight};
 pub use job::{Handle, Job, Report};
 pub use plan::Plan;

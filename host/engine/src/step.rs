@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use dofn_model::Bundle;
 use dofn_model::pipeline::ErrorHandling;
 use dofn_model::time::START_OF_TIME;
-use dofn_sandbox::Plugin;
-use dofn_telemetry::{Rejection, StepMetrics};
+use dofn_telemetry::{Identity, Rejection, StepMetrics};
+
+use crate::History;
+use crate::deploy::PluginUse;
 
 /// A step of a planned job.
 pub struct StepInfo {
@@ -15,8 +17,7 @@ pub struct StepInfo {
     pub name: Arc<str>,
     /// The transform's `type`.
     pub kind: String,
-    /// The plugin that it runs.
-    pub plugin: Option<Arc<Plugin>>,
+    pub(crate) plugin: Option<Arc<PluginUse>>,
     /// Its tagged outputs, each with whether any step reads it.
     pub tags: Vec<(String, bool)>,
     /// The steps that hold its side inputs, each with what its plugin calls it.
@@ -33,6 +34,17 @@ pub struct StepInfo {
 }
 
 impl StepInfo {
+    /// The plugin that serves it now.
+    pub fn plugin(&self) -> Option<Arc<Identity>> {
+        let history = self.plugin.as_ref()?.history();
+        Some(history.version(history.serving).plugin.clone())
+    }
+
+    /// The versions of its plugin, with their figures, and its deploys.
+    pub fn history(&self) -> Option<History> {
+        Some(self.plugin.as_ref()?.history().clone())
+    }
+
     /// The event time up to which its output is complete, in microseconds. The end of the input is `i64::MAX`.
     pub fn watermark(&self) -> Option<i64> {
         let inlets = self.watermarks.lock().unwrap_or_else(PoisonError::into_inner);
@@ -51,7 +63,11 @@ impl StepInfo {
 
     /// The step and its plugin, for a message.
     pub(crate) fn title(&self) -> String {
-        match self.plugin.as_ref().map(|plugin| &plugin.description) {
+        self.title_with(self.plugin().as_deref())
+    }
+
+    fn title_with(&self, plugin: Option<&Identity>) -> String {
+        match plugin {
             Some(plugin) => format!("step `{}` (plugin {} {})", self.name, plugin.name, plugin.version),
             None => format!("step `{}`", self.name),
         }
@@ -63,7 +79,8 @@ impl StepInfo {
             (None, Some(key)) => format!("the key `{:.200}`", String::from_utf8_lossy(key)),
             (None, None) => "an element".into(),
         };
-        format!("{} failed on {place}: {}\ntrace id: {:032x}", self.title(), rejection.reason, rejection.trace_id)
+        let title = self.title_with(rejection.plugin.clone().or_else(|| self.plugin()).as_deref());
+        format!("{title} failed on {place}: {}\ntrace id: {:032x}", rejection.reason, rejection.trace_id)
     }
 
     /// Says so if more of its elements failed than its `threshold` allows.

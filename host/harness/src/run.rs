@@ -149,7 +149,7 @@ impl Harness {
         let events = report.trace.iter().flat_map(|span| &span.details).flat_map(|details| &details.events);
         let stacks = events.flat_map(|event| &event.attributes).filter(|it| it.key.as_str() == "exception.stacktrace");
         let mut remarks: Vec<_> =
-            lines.iter().map(|line| LogLine { trace_id: None, ..line.clone() }.to_string()).collect();
+            lines.iter().map(|line| LogLine { plugin: None, trace_id: None, ..line.clone() }.to_string()).collect();
         remarks.extend(stacks.map(|stack| format!("{}\n", stack.value.as_str().trim_end())));
         remarks.dedup();
         Ok(Verdict {
@@ -178,8 +178,9 @@ impl Harness {
         let (errors, main) = (outputs.pop(), outputs.remove(0));
         let logs =
             lines.iter().map(|line| json!({"level": line.channel.label().to_lowercase(), "message": line.message}));
-        let figures = &report.steps.iter().find(|step| &*step.name == STEP).context("the plugin has no step")?.metrics;
-        let metrics = figures.plugin();
+        let history = report.steps.iter().find_map(|step| step.history()).context("the plugin has no step")?;
+        let figures = &history.version(history.serving).metrics;
+        let metrics = figures.reported();
         let metric = |metric: &Metric| match metric {
             Metric::Counter(total) => json!(total),
             Metric::Gauge(latest) => json!(latest),

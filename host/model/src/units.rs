@@ -62,3 +62,12 @@ fn to_micros(text: &str) -> Result<i64, String> {
 pub fn show_size(bytes: usize) -> String {
     ByteSize(bytes as u64).display().iec().to_string().replace(".0 ", " ")
 }
+
+/// Shows a time in three significant digits, and a unit.
+pub fn show_time(time: Duration) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| time.as_secs_f64() >= *scale).unwrap_or((1e-9, "ns"));
+    let amount = time.as_secs_f64() / scale;
+    let decimals = if unit == "ns" { 0 } else { usize::from(amount < 100.0) + usize::from(amount < 10.0) };
+    format!("{amount:.decimals$} {unit}")
+}

@@ -74,22 +74,21 @@ impl Attempt {
 
     /// Writes out the logs and metrics. `trace_of` gives the trace of a row that has failed.
     pub(crate) fn publish(self, step: &PluginStep, trace_of: impl Fn(usize) -> Option<u128>) {
-        let line = |channel, trace_id, message| LogLine { step: step.name.clone(), channel, trace_id, message };
         let trace_of = |row: usize| trace_of(row).or_else(|| Some(self.contexts.get(row)?.trace_id));
         let (logged, mut dropped) = self.logs.finish();
         let mut lines: Vec<LogLine> = (logged.into_iter())
-            .map(|(row, level, message)| line(Channel::Log(level), row.and_then(trace_of), message))
+            .map(|(row, level, message)| step.log_line(Channel::Log(level), row.and_then(trace_of), message))
             .collect();
         for (channel, printed) in [Channel::Stdout, Channel::Stderr].into_iter().zip(self.printed) {
             if !printed.bytes.is_empty() {
-                lines.push(line(channel, None, String::from_utf8_lossy(&printed.bytes).into_owned()));
+                lines.push(step.log_line(channel, None, String::from_utf8_lossy(&printed.bytes).into_owned()));
             }
             dropped += printed.dropped_lines;
         }
         if dropped > 0 {
             if step.metrics.dropped_logs.get() == 0 {
                 let notice = "the plugin has passed the limit on logs, so some of its lines are dropped";
-                lines.push(line(Channel::Log(Level::Warn), None, notice.into()));
+                lines.push(step.log_line(Channel::Log(Level::Warn), None, notice.into()));
             }
             step.metrics.dropped_logs.add(dropped);
         }

@@ -42,8 +42,13 @@ pub(crate) struct Guest {
 impl Guest {
     pub(crate) fn new(limits: Limits, step: Option<Arc<PluginStep>>, exports: &Exports) -> anyhow::Result<Self> {
         let (grants, metrics, span, budget) = match &step {
-            Some(step) => (step.grants.clone(), step.metrics.clone(), *step.span(Entry::Process), step.budget.clone()),
-            None => (Arc::default(), Arc::default(), StepSpan::new("Describe", "", &[]), Budget::new(limits.memory)),
+            Some(step) => {
+                (step.settings.grants.clone(), step.metrics.clone(), *step.span(Entry::Process), step.budget.clone())
+            }
+            None => {
+                let budget = Budget::new(limits.memory, Arc::default());
+                (Arc::default(), Arc::default(), StepSpan::new("Describe", "", &[]), budget)
+            }
         };
         let (stdio, account) = (Stdio::default(), budget.account(limits.memory));
         let mut http = WasiHttpCtx::new();

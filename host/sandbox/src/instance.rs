@@ -105,20 +105,15 @@ impl Instance {
         Ok(Self { store, lifecycle, process, first_bytes: 0 })
     }
 
-    pub(crate) async fn set_up(step: &Arc<PluginStep>, backend: Option<SharedBackend>) -> Result<Self> {
-        let mut instance = Self::new(&step.plugin.exports, step.limits, Some(step.clone())).await?;
-        instance.set_backend(backend);
-        let clock = start_clock(&mut instance.store, step.limits.lifecycle_timeout());
+    pub(crate) async fn set_up(step: &Arc<PluginStep>) -> Result<Self> {
+        let mut instance = Self::new(&step.plugin.exports, *step.limits(), Some(step.clone())).await?;
+        let clock = start_clock(&mut instance.store, step.limits().lifecycle_timeout());
         let result = clock.watch(pin!(instance.lifecycle.call_setup(&mut instance.store, &step.params))).await;
         instance.store.data_mut().take_attempt().publish(step, |_| None);
         returned("setup", result.map_err(|error| fatal(&error).context("setup failed"))?)
             .map_err(|error| fatal(&error))?;
         instance.first_bytes = instance.memory();
         Ok(instance)
-    }
-
-    pub(crate) fn set_backend(&mut self, backend: Option<SharedBackend>) {
-        self.store.data_mut().backend = backend;
     }
 
     pub(crate) fn memory(&self) -> usize {
@@ -137,21 +132,24 @@ impl Instance {
         entry: Entry,
         input: &Bundle,
         attempt: Attempt,
+        backend: Option<SharedBackend>,
     ) -> Result<Outcome> {
         let store = &mut self.store;
         store.data_mut().attempt = attempt;
-        let clock = start_clock(store, step.limits.timeout);
+        store.data_mut().backend = backend;
+        let clock = start_clock(store, step.limits().timeout);
         let emitted = match &self.process {
             Process::Bundle(export) => clock.watch(pin!(call::packed::call(export, entry, store, input))).await,
             Process::Element(export) => clock.watch(pin!(call::plain::call(export, entry, store, input))).await,
         };
+        store.data_mut().backend = None;
         let active = store.data().attempt.active.filter(|_| matches!(self.process, Process::Element(_)));
         if let Some(failure) = emitted.as_ref().err().and_then(|error| error.downcast_ref::<HostFailure>()) {
             bail!("{failure}");
         }
         let checked = emitted.and_then(|emitted| {
             let tags = step.plugin.description.outputs.len();
-            let sizes = emitted.iter().map(|part| part.check(input, store.data().attempt.rows, tags, &step.limits));
+            let sizes = emitted.iter().map(|part| part.check(input, store.data().attempt.rows, tags, step.limits()));
             let bytes = sizes.sum::<wasmtime::Result<usize>>()?;
             Ok((emitted, bytes))
         });
@@ -163,7 +161,7 @@ impl Instance {
     }
 
     pub(crate) async fn tear_down(mut self, step: &PluginStep) -> Result<()> {
-        let clock = start_clock(&mut self.store, step.limits.lifecycle_timeout());
+        let clock = start_clock(&mut self.store, step.limits().lifecycle_timeout());
         let result = clock.watch(pin!(self.lifecycle.call_teardown(&mut self.store))).await;
         self.store.data_mut().take_attempt().publish(step, |_| None);
         result.map_err(|error| fatal(&error).context("teardown failed"))

@@ -12,7 +12,7 @@ const MAX_NEEDS: usize = 200;
 const MAX_NAME: usize = 200;
 
 /// One of the `needs` in a plugin's description. Its position there is its slot.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Need {
     /// The class of thing.
     pub kind: Kind,
@@ -114,12 +114,12 @@ pub(crate) fn check(said: Vec<lifecycle::Need>) -> Result<Vec<Need>> {
     said.into_iter().map(check).collect()
 }
 
-/// A need as one element of a [`Runner`](crate::Runner)'s input uses it.
+/// A need as one element of a step's input uses it.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
     /// The element's row in the whole input.
     pub row: usize,
-    /// The need's position in the description.
+    /// What the step's [`Wiring`](crate::Wiring) calls the need.
     pub slot: usize,
     /// The need's kind, which is one that the call allows.
     pub kind: Kind,
@@ -148,11 +148,11 @@ pub trait Backend: Send {
     /// Writes or removes a value, or with `key` an entry of a map.
     fn put(&mut self, access: Access, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<()>;
 
-    /// Reads the values of `rows` rows from `first` on, as `packed-state.load` gives them.
-    fn load(&mut self, first: Access, rows: usize) -> Result<(Vec<u32>, BytesColumn)>;
+    /// Reads a value for each of `rows`, as `packed-state.load` gives them.
+    fn load(&mut self, slot: usize, rows: &[usize]) -> Result<(Vec<u32>, BytesColumn)>;
 
-    /// Writes or removes a value for each of `rows`, which count from `first`.
-    fn store(&mut self, first: Access, rows: &[u32], values: &BytesColumn) -> Result<()>;
+    /// Writes or removes a value for each of `rows`.
+    fn store(&mut self, slot: usize, rows: &[usize], values: &BytesColumn) -> Result<()>;
 
     /// Adds to a bag.
     fn append(&mut self, access: Access, value: &[u8]) -> Result<()>;

@@ -112,6 +112,27 @@ impl Emitted {
         element
     }
 
+    /// Adds to `parents`, by tag, the input of each output that [`Emitted::assemble`] will add. One that has none of its own
+    /// counts as that of the `last` input.
+    pub(crate) fn list_parents<Failure>(
+        &self,
+        failed: &BTreeMap<usize, Failure>,
+        last: usize,
+        parents: &mut [Vec<usize>],
+    ) {
+        for row in self.kept(failed) {
+            parents[self.tag(row)].push(last.min(self.parents[row] as usize));
+        }
+    }
+
+    fn kept<Failure>(&self, failed: &BTreeMap<usize, Failure>) -> impl Iterator<Item = usize> {
+        (0..self.values.len()).filter(|&row| !failed.contains_key(&(self.parents[row] as usize)))
+    }
+
+    fn tag(&self, row: usize) -> usize {
+        self.tags.get(row).copied().unwrap_or_default().into()
+    }
+
     /// Adds the checked outputs to `bundles`, by tag, except those of inputs that `failed`.
     ///
     /// `context_of` gives the context of a sampled input's span, from the input's row and the span's handle.
@@ -157,10 +178,10 @@ impl Emitted {
             }
             return;
         }
-        for row in (0..self.values.len()).filter(|&row| !failed.contains_key(&(self.parents[row] as usize))) {
+        for row in self.kept(failed) {
             let mut element = self.get(row, input);
             element.context = element.context.map(|inherited| context_of(row, &self.parents).unwrap_or(inherited));
-            bundles[usize::from(self.tags.get(row).copied().unwrap_or_default())].push(element);
+            bundles[self.tag(row)].push(element);
         }
     }
 }

@@ -1,37 +1,35 @@
 //! Loading a plugin: is it one, which form does it have, and what does it say of itself?
 
 use std::collections::HashSet;
-use std::io::Read;
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use dofn_calls::{Budget, Grants};
-use dofn_model::units::show_size;
-use dofn_telemetry::{Logs, Printable, StepMetrics, StepSpan};
-use opentelemetry::InstrumentationScope;
+use anyhow::{Result, anyhow, bail, ensure};
+use dofn_telemetry::{Identity, Printable};
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, InstancePre};
 
 use crate::bindings::{bundle, bundle_timers, combiner, element, element_timers, lifecycle};
 use crate::call::Uptime;
 use crate::guest::Guest;
-use crate::{Conditions, Entry, Kind, Limits, Need, Sandbox, instance, needs};
+use crate::{Conditions, Kind, Limits, Need, Sandbox, instance, needs};
 
 const CONTRACT: &str = "dofn:plugin@0.1";
-const MAX_FILE_SIZE: usize = 512 << 20;
+/// The largest `.wasm` file that a driver should read.
+pub const MAX_FILE_SIZE: usize = 512 << 20;
 const MAX_NAME: usize = 200;
 
 /// A compiled plugin.
 pub struct Plugin {
     /// What it says of itself.
     pub description: Description,
-    /// `sha256:` and the hash of its file.
-    pub digest: String,
+    /// What its work is attributed to.
+    pub identity: Arc<Identity>,
     /// The size of its file.
     pub size: usize,
     /// The interfaces that it imports.
     pub imports: Vec<String>,
+    /// The interfaces that it exports.
+    pub exported: Vec<String>,
     pub(crate) exports: Exports,
 }
 
@@ -56,6 +54,11 @@ impl Description {
     /// Whether it has a need of such a kind.
     pub fn needs(&self, is_wanted: impl Fn(Kind) -> bool) -> bool {
         self.needs.iter().any(|need| is_wanted(need.kind))
+    }
+
+    /// Whether it fails by itself any element that is not JSON.
+    pub fn reads_json(&self) -> bool {
+        self.input == "application/json"
     }
 }
 
@@ -96,13 +99,9 @@ impl ProcessExport {
 
 impl Plugin {
     /// Compiles a `.wasm` file, or says what it is instead of a plugin. It runs within `limits` to describe itself.
-    pub async fn load(sandbox: &Sandbox, path: &Path, limits: &Limits) -> Result<Self> {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes))
-            .context("cannot read it")?;
-        ensure!(bytes.len() <= MAX_FILE_SIZE, "it is larger than the limit of {}", show_size(MAX_FILE_SIZE));
-        match bytes.as_slice() {
+    pub async fn load(sandbox: &Sandbox, bytes: &[u8], limits: &Limits) -> Result<Self> {
+        match bytes {
+            [] => bail!("it is empty"),
             [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
                 bail!(
                     "it is a core WebAssembly module, not a component; build it with `dofn build` or for wasm32-wasip2"
@@ -111,14 +110,16 @@ impl Plugin {
             [0, b'a', b's', b'm', ..] => {}
             _ => bail!("it is not WebAssembly; a plugin is a .wasm component or a source folder"),
         }
-        let component = Component::from_binary(&sandbox.engine, &bytes)
+        let component = Component::from_binary(&sandbox.engine, bytes)
             .map_err(|error| anyhow!("it is not a valid WebAssembly component: {}", error.root_cause()))?;
         let exports = link(sandbox, &component)?;
         let description = check(instance::describe(&exports, limits).await?)?;
         exports.process.check(&description)?;
         let imports = component.component_type().imports(&sandbox.engine).map(|(name, _)| name.into()).collect();
-        let hash: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { description, digest: format!("sha256:{hash}"), size: bytes.len(), imports, exports })
+        let exported = component.component_type().exports(&sandbox.engine).map(|(name, _)| name.into()).collect();
+        let (name, version) = (description.name.clone(), description.version.clone());
+        let identity = Arc::new(Identity { name, version, digest: digest_of(bytes) });
+        Ok(Self { description, identity, size: bytes.len(), imports, exported, exports })
     }
 
     /// Which export it takes its elements through.
@@ -128,11 +129,11 @@ impl Plugin {
             ProcessExport::Element(..) => Form::Element,
         }
     }
+}
 
-    /// Whether it fails by itself any element that is not JSON.
-    pub fn reads_json(&self) -> bool {
-        self.description.input == "application/json"
-    }
+/// The digest of a plugin's file.
+pub fn digest_of(wasm: &[u8]) -> String {
+    Sha256::digest(wasm).iter().fold("sha256:".into(), |digest, byte| format!("{digest}{byte:02x}"))
 }
 
 fn link(sandbox: &Sandbox, component: &Component) -> Result<Exports> {
@@ -189,61 +190,4 @@ fn check(said: lifecycle::Description) -> Result<Description> {
         );
     }
     Ok(Description { name, version, input, outputs, needs: needs::check(needs)?, state_version })
-}
-
-/// A plugin as one step uses it. Its runners share this.
-pub struct PluginStep {
-    pub(crate) name: Arc<str>,
-    pub(crate) plugin: Arc<Plugin>,
-    pub(crate) params: String,
-    pub(crate) limits: Limits,
-    pub(crate) grants: Arc<Grants>,
-    pub(crate) budget: Arc<Budget>,
-    pub(crate) logs: Logs,
-    pub(crate) metrics: Arc<StepMetrics>,
-    process_span: StepSpan,
-    timer_span: StepSpan,
-    pub(crate) scope: Arc<InstrumentationScope>,
-}
-
-impl PluginStep {
-    /// `params` is a JSON object. The runners add restarts, drops and the plugin's own metrics to `metrics`.
-    pub fn new(
-        name: &str,
-        plugin: Arc<Plugin>,
-        params: String,
-        limits: Limits,
-        grants: Arc<Grants>,
-        logs: Logs,
-        metrics: Arc<StepMetrics>,
-    ) -> Self {
-        let Description { name: plugin_name, version, .. } = &plugin.description;
-        let attribution = [
-            ("dofn.plugin.name", plugin_name.as_str()),
-            ("dofn.plugin.version", version),
-            ("dofn.plugin.digest", &plugin.digest),
-        ];
-        let [process_span, timer_span] =
-            ["ProcessElement", "OnTimer"].map(|what| StepSpan::new(what, name, &attribution));
-        let scope = Arc::new(InstrumentationScope::builder(plugin_name.clone()).with_version(version.clone()).build());
-        let budget = Budget::new(limits.step_memory());
-        Self {
-            name: name.into(),
-            plugin,
-            params,
-            limits,
-            grants,
-            budget,
-            logs,
-            metrics,
-            process_span,
-            timer_span,
-            scope,
-        }
-    }
-
-    /// The span that a sampled or failed element gets.
-    pub fn span(&self, entry: Entry) -> &StepSpan {
-        if entry == Entry::Timers { &self.timer_span } else { &self.process_span }
-    }
 }

@@ -4,7 +4,6 @@
 //! in the order in which they were submitted. One that traps takes no neighbour with it, so no call is made twice.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,41 +11,34 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use dofn_model::Bundle;
-use dofn_telemetry::{Recorder, Span, Tracing};
+use dofn_telemetry::{Recorder, Span, StepMetrics, Tracing};
 use futures::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{OnceCell, mpsc};
 
-use crate::{Entry, PluginStep, Processed, Runner, SharedBackend};
+use crate::cursor::Means;
+use crate::runner::timed;
+use crate::{Cursor, Entry, Lineup, Processed, Seat, SharedBackend, Switch};
 
 /// How long an element may go on when its result is no longer wanted.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// The instances of one step, which all its workers share.
 pub struct Pool {
-    step: Arc<PluginStep>,
+    switch: Arc<Switch>,
+    seat: OnceCell<Seat>,
     concurrency: usize,
     threads: Handle,
     tracing: Arc<Tracing>,
+    metrics: Arc<StepMetrics>,
     state: Mutex<State>,
-    quiet: Notify,
 }
 
 #[derive(Default)]
 struct State {
     waiting: VecDeque<(Task, mpsc::UnboundedSender<Finished>)>,
-    idle: Vec<Member>,
+    recorders: Vec<Recorder>,
     running: usize,
-    /// The memory of the instance that was last in use.
-    footprint: usize,
-    users: usize,
-}
-
-struct Member {
-    runner: Runner,
-    recorder: Recorder,
-    /// Its memory after setup.
-    first_bytes: usize,
 }
 
 /// One element to process.
@@ -77,23 +69,25 @@ pub struct Finished {
 
 impl Pool {
     /// Its instances and their connections run on `threads`, which must have I/O and time.
-    pub fn new(step: PluginStep, concurrency: usize, threads: Handle, tracing: Arc<Tracing>) -> Arc<Self> {
+    pub fn new(
+        switch: Arc<Switch>,
+        concurrency: usize,
+        threads: Handle,
+        tracing: Arc<Tracing>,
+        metrics: Arc<StepMetrics>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            step: step.into(),
+            switch,
+            seat: OnceCell::new(),
             concurrency,
             threads,
             tracing,
+            metrics,
             state: Mutex::default(),
-            quiet: Notify::new(),
         })
     }
 
-    /// What it runs.
-    pub fn step(&self) -> &PluginStep {
-        &self.step
-    }
-
-    /// The most elements that it runs at once.
+    /// The most elements that it runs at once, on all versions together.
     pub fn concurrency(&self) -> usize {
         self.concurrency
     }
@@ -102,40 +96,14 @@ impl Pool {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Adds a user. The first sets up an instance, so that a plugin that cannot start fails before any input is read.
-    pub async fn join(self: &Arc<Self>) -> Result<()> {
-        let is_first = {
-            let mut state = self.state();
-            state.users += 1;
-            state.users == 1
-        };
-        if is_first {
-            let pool = self.clone();
-            let member = self.threads.spawn(async move { pool.set_up().await }).await??;
-            let mut state = self.state();
-            state.footprint = member.first_bytes;
-            state.idle.push(member);
-        }
-        Ok(())
+    /// Sets up the first instance, so that a plugin that cannot start fails before any input is read.
+    pub async fn start(&self) -> Result<()> {
+        let switch = self.switch.clone();
+        let seat = async || self.threads.spawn(async move { switch.seat().await }).await?;
+        self.seat.get_or_try_init(seat).await.map(drop)
     }
 
-    /// Removes a user. The last tears down the instances.
-    pub async fn leave(&self) -> Result<()> {
-        self.state().users -= 1;
-        let idle = loop {
-            let quiet = self.quiet.notified();
-            match &mut *self.state() {
-                State { users: 1.., .. } => return Ok(()),
-                State { running: 0, idle, .. } => break std::mem::take(idle),
-                _ => {}
-            }
-            quiet.await;
-        };
-        let stop = |mut member: Member| self.threads.spawn(async move { member.runner.stop().await });
-        futures::future::join_all(idle.into_iter().map(stop)).await.into_iter().try_for_each(|stopped| stopped?)
-    }
-
-    /// Queues an element. It is skipped if `reply` is closed before its turn.
+    /// Queues an element, once the pool has started. It is skipped if `reply` is closed before its turn.
     pub fn submit(self: &Arc<Self>, task: Task, reply: &mpsc::UnboundedSender<Finished>) {
         let mut state = self.state();
         state.waiting.push_back((task, reply.clone()));
@@ -143,69 +111,56 @@ impl Pool {
     }
 
     fn dispatch(self: &Arc<Self>, state: &mut State) {
-        let room = (self.step.limits.step_memory() / state.footprint.max(1)).clamp(1, self.concurrency);
+        let (Ok(lineup), Some(seat)) = (self.switch.lineup(), self.seat.get()) else { return };
+        let room = lineup.serving.step.room().min(self.concurrency);
         while state.running < room
             && let Some((task, reply)) = state.waiting.pop_front()
         {
             if !reply.is_closed() {
                 state.running += 1;
-                self.threads.spawn(self.clone().run(state.idle.pop(), task, reply));
+                let recorder = state.recorders.pop().unwrap_or_else(|| Recorder::new(&self.tracing));
+                self.threads.spawn(self.clone().run(lineup.clone(), seat.number, recorder, task, reply));
             }
-        }
-        if state.running == 0 {
-            self.quiet.notify_waiters();
         }
     }
 
-    async fn run(self: Arc<Self>, mut member: Option<Member>, task: Task, reply: mpsc::UnboundedSender<Finished>) {
-        let (started, mut spans) = (Instant::now(), Vec::new());
+    async fn run(
+        self: Arc<Self>,
+        lineup: Arc<Lineup>,
+        seat: usize,
+        mut recorder: Recorder,
+        task: Task,
+        reply: mpsc::UnboundedSender<Finished>,
+    ) {
+        let started = Instant::now();
         let unwanted = async {
             reply.closed().await;
             tokio::time::sleep(GRACE).await;
         };
         let result = {
-            let mut work = pin!(AssertUnwindSafe(self.process(&mut member, &task, &mut spans)).catch_unwind());
-            // Only the time on a thread is the step's.
-            let timed = poll_fn(|context| {
-                let (polled, poll) = (Instant::now(), work.as_mut().poll(context));
-                self.step.metrics.time.add(polled.elapsed());
-                poll
-            });
+            let means = Means { lineup: &lineup, seat, backend: task.backend.as_ref(), recorder: &mut recorder };
+            let work = pin!(AssertUnwindSafe(process(&task, means)).catch_unwind());
             tokio::select! {
                 biased;
-                result = timed => result.ok(),
+                // Only the time on a thread is the step's.
+                result = timed(&self.metrics.time, work) => result.ok(),
                 () = unwanted => None,
             }
         };
         let result = result.unwrap_or_else(|| Err(anyhow!("a thread of the host panicked, which is a bug in dofn")));
-        let _ = reply.send(Finished { task, result, spans, elapsed: started.elapsed() });
+        let _ = reply.send(Finished { task, result, spans: recorder.take(), elapsed: started.elapsed() });
 
         let mut state = self.state();
         state.running -= 1;
-        state.idle.extend(member);
+        state.recorders.push(recorder);
         self.dispatch(&mut state);
     }
+}
 
-    /// Puts the member back if it is fit for another element.
-    async fn process(&self, place: &mut Option<Member>, task: &Task, spans: &mut Vec<Span>) -> Result<Processed> {
-        let mut member = match place.take() {
-            Some(member) => member,
-            None => Box::pin(self.set_up()).await?,
-        };
-        let processed = member.runner.process_alone(task, &mut member.recorder).await?;
-        *spans = member.recorder.take();
-
-        self.state().footprint = member.runner.memory().max(member.first_bytes);
-        if self.step.budget.is_overdrawn() {
-            Box::pin(member.runner.stop()).await?;
-        } else {
-            *place = Some(member);
-        }
-        Ok(processed)
+async fn process(task: &Task, mut means: Means<'_>) -> Result<Processed> {
+    let (mut cursor, mut all) = (Cursor::new(task.entry, task.row..task.row + 1), Processed::default());
+    while let Some(processed) = cursor.advance(&task.input, &mut means).await? {
+        all.append(processed);
     }
-
-    async fn set_up(&self) -> Result<Member> {
-        let runner = Runner::start(self.step.clone(), None).await?;
-        Ok(Member { first_bytes: runner.memory(), runner, recorder: Recorder::new(&self.tracing) })
-    }
+    Ok(all)
 }

@@ -36,7 +36,7 @@ impl Profile {
 
     pub(crate) fn sample(&self, store: &StoreContextMut<'_, Guest>) {
         let Guest { step: Some(step), frames, .. } = store.data() else { return };
-        let mut stack = vec![step.name.to_string()];
+        let mut stack = vec![step.settings.name.to_string()];
         if frames.names.is_empty() {
             let backtrace = WasmBacktrace::capture(store);
             stack.extend(backtrace.frames().iter().rev().map(|frame| truncate(frame_name(frame), Self::MAX_NAME)));

@@ -10,12 +10,14 @@ mod recorder;
 mod sampler;
 mod settings;
 mod span;
+mod version;
 
 pub use export::{ExportReport, Exporter, SpanQueue, google_credentials_path, install_crypto};
 pub use logs::{Channel, Level, LogLine, LogWriter, Logs, Printable};
-pub use metrics::{Counter, Flow, StepMetrics, Stopwatch};
+pub use metrics::{Counter, Flow, Gauge, StepMetrics, Stopwatch};
 pub use plugin_metrics::{Histogram, Metric, PluginMetrics};
 pub use recorder::{Reason, Recorder, Rejection, StepSpan, Tracing};
 pub use sampler::Ids;
 pub use settings::{RootSampler, SamplerSetting, Settings};
 pub use span::{Attribution, EXCEPTION, Span, SpanDetails, exception_attributes};
+pub use version::{Identity, VersionMetrics};

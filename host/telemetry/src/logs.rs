@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::Identity;
+use crate::version::Word;
+
 /// How much a line matters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -60,6 +63,8 @@ impl Channel {
 pub struct LogLine {
     /// The step's name.
     pub step: Arc<str>,
+    /// The plugin that wrote it, or that it is about.
+    pub plugin: Option<Arc<Identity>>,
     /// How it was written.
     pub channel: Channel,
     /// The trace of the element that it is about.
@@ -73,6 +78,15 @@ impl fmt::Display for LogLine {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for line in self.message.lines() {
             write!(out, "{:<6} [{}] ", self.channel.label(), self.step)?;
+            if let Some(plugin) = &self.plugin {
+                write!(
+                    out,
+                    "plugin={}@{} digest={} ",
+                    Word(&plugin.name),
+                    Word(&plugin.version),
+                    plugin.short_digest()
+                )?;
+            }
             if let Some(trace_id) = self.trace_id {
                 write!(out, "trace_id={trace_id:032x} ")?;
             }

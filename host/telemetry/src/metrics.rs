@@ -1,12 +1,9 @@
 //! What each step has done. Workers add to these once for each bundle, never for each element.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use dofn_model::Bundle;
-
-use crate::PluginMetrics;
 
 /// A total that many threads add to.
 #[derive(Debug, Default)]
@@ -21,6 +18,35 @@ impl Counter {
     /// The total so far.
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// An amount that many threads raise and lower.
+#[derive(Debug, Default)]
+pub struct Gauge {
+    now: AtomicU64,
+    peak: AtomicU64,
+}
+
+impl Gauge {
+    /// Adds to it.
+    pub fn raise(&self, amount: usize) {
+        self.peak.fetch_max(self.now.fetch_add(amount as u64, Ordering::Relaxed) + amount as u64, Ordering::Relaxed);
+    }
+
+    /// Takes back what was added.
+    pub fn lower(&self, amount: usize) {
+        self.now.fetch_sub(amount as u64, Ordering::Relaxed);
+    }
+
+    /// What it is now.
+    pub fn get(&self) -> u64 {
+        self.now.load(Ordering::Relaxed)
+    }
+
+    /// The most that it has been.
+    pub fn peak(&self) -> u64 {
+        self.peak.load(Ordering::Relaxed)
     }
 }
 
@@ -70,44 +96,15 @@ pub struct StepMetrics {
     pub timers: Counter,
     /// The time that it took itself, without the steps fused after it.
     pub time: Stopwatch,
-    /// Its plugin's HTTP, gRPC and SQL calls that have ended.
-    pub calls: Counter,
-    /// Those that ended in an error, or in an HTTP status of 400 or more.
-    pub failed_calls: Counter,
-    /// Their attempts after the first.
-    pub retries: Counter,
-    /// Their time, added up, with the waits for retries and the rate limit.
-    pub time_in_calls: Stopwatch,
-    /// How often an instance of its plugin was replaced.
-    pub restarts: Counter,
-    /// Its plugin's spans that were past a limit.
-    pub dropped_spans: Counter,
-    /// Its plugin's calls about spans for elements that are not sampled, which only cost time.
-    pub unsampled_calls: Counter,
-    /// Its plugin's log lines that were past a limit.
-    pub dropped_logs: Counter,
     /// If it is a side input, the bytes that its consumer has read from it.
     pub bytes_read: Counter,
     /// If it is a side input, the time that this took.
     pub time_reading: Stopwatch,
-    plugin: Mutex<PluginMetrics>,
 }
 
 impl StepMetrics {
     /// The metrics of a step with this many tagged outputs.
     pub fn new(tags: usize) -> Self {
         Self { outputs: (0..=tags).map(|_| Flow::default()).collect(), ..Self::default() }
-    }
-
-    /// Adds what a plugin reported for one bundle.
-    pub fn merge(&self, reported: PluginMetrics) {
-        if !reported.is_empty() {
-            self.plugin.lock().unwrap_or_else(PoisonError::into_inner).merge(reported);
-        }
-    }
-
-    /// The plugin's own metrics so far.
-    pub fn plugin(&self) -> PluginMetrics {
-        self.plugin.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// The most metrics that one step keeps.
+/// The most metrics that one version of a step's plugin keeps.
 const MAX_METRICS: usize = 1_000;
 const MAX_NAME: usize = 255;
 
@@ -71,19 +71,35 @@ pub struct Histogram {
 /// A bucket is a float's sign, exponent and the top three bits of its fraction.
 const BUCKET_SHIFT: u32 = 49;
 
+impl Default for Histogram {
+    fn default() -> Self {
+        Self { count: 0, sum: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY, buckets: BTreeMap::new() }
+    }
+}
+
 impl Histogram {
     /// A histogram of the finite samples, if there are any.
     pub fn of(samples: &[f64]) -> Option<Self> {
-        let mut all = Self { count: 0, sum: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY, buckets: BTreeMap::new() };
-        for &sample in samples.iter().filter(|sample| sample.is_finite()) {
-            (all.count, all.sum) = (all.count + 1, all.sum + sample);
-            (all.min, all.max) = (all.min.min(sample), all.max.max(sample));
-            // The clamp keeps a hostile spread of samples to about 2,000 buckets.
-            let magnitude = (sample.abs().clamp(1e-18, 1e19).to_bits() >> BUCKET_SHIFT) as i16;
-            let sign = i16::from(sample > 0.0) - i16::from(sample < 0.0);
-            *all.buckets.entry(sign * magnitude).or_default() += 1;
-        }
+        let mut all = Self::default();
+        samples.iter().filter(|sample| sample.is_finite()).for_each(|&sample| all.add(sample, 1));
         (all.count > 0).then_some(all)
+    }
+
+    /// Adds a finite sample so many times.
+    pub fn add(&mut self, sample: f64, times: u64) {
+        (self.count, self.sum) = (self.count + times, self.sum + sample * times as f64);
+        (self.min, self.max) = (self.min.min(sample), self.max.max(sample));
+        // The clamp keeps a hostile spread of samples to about 2,000 buckets.
+        let magnitude = (sample.abs().clamp(1e-18, 1e19).to_bits() >> BUCKET_SHIFT) as i16;
+        let sign = i16::from(sample > 0.0) - i16::from(sample < 0.0);
+        *self.buckets.entry(sign * magnitude).or_default() += times;
+    }
+
+    /// The samples that came after it was `earlier`. Its smallest and largest stay those of them all.
+    pub fn since(mut self, earlier: &Self) -> Self {
+        (self.count, self.sum) = (self.count - earlier.count, self.sum - earlier.sum);
+        earlier.buckets.iter().for_each(|(&bucket, count)| *self.buckets.entry(bucket).or_default() -= count);
+        self
     }
 
     fn merge(&mut self, other: Self) {

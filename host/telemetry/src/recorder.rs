@@ -11,7 +11,7 @@ use opentelemetry::trace::{SpanKind, Status};
 
 use crate::example::ExampleTrace;
 use crate::sampler::{FailureBudget, Sampler};
-use crate::{Attribution, Ids, SamplerSetting, Span, SpanQueue};
+use crate::{Attribution, Identity, Ids, SamplerSetting, Span, SpanQueue};
 
 /// Spans go to the exporter in batches of at least this many, except when a recorder is flushed.
 const BATCH: usize = 1_024;
@@ -95,6 +95,8 @@ pub struct Rejection {
     pub context: Option<TraceContext>,
     /// The trace that shows the failure or, if it was not traced, an id that its log lines share.
     pub trace_id: u128,
+    /// The plugin that failed it, if one did.
+    pub plugin: Option<Arc<Identity>>,
 }
 
 /// Why an element failed.
@@ -211,7 +213,7 @@ impl Recorder {
             span.details_mut().status = Status::error(why.message.clone());
             self.record(span);
         }
-        Rejection { row, reason: why, context, trace_id }
+        Rejection { row, reason: why, context, trace_id, plugin: None }
     }
 
     /// Takes a finished span.

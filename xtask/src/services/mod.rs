@@ -2,6 +2,7 @@
 
 mod collector;
 mod postgres;
+mod registry;
 mod spanner;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -14,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Args, FromArgMatches};
 use xtask::{cannot_start, output, root, target_dir};
 
-const SERVICES: &[Service] = &[collector::SERVICE, postgres::SERVICE, spanner::SERVICE];
+const SERVICES: &[Service] = &[collector::SERVICE, postgres::SERVICE, registry::SERVICE, spanner::SERVICE];
 
 /// The rows that the databases start with.
 const ACCOUNTS: &str = "tests/services/accounts.sql";
@@ -44,6 +45,12 @@ fn build_go(name: &str) -> Result<PathBuf> {
         go.current_dir(root().join("tests/services").join(name)).args(["build", "-buildvcs=false", "-o"]).arg(&program),
     )?;
     Ok(program)
+}
+
+/// A program on the PATH, or in one of these folders.
+fn find_program(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).chain(folders).map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
 /// Builds every service. Returns the variables, such as `DOFN_COLLECTOR_BIN`, by which tests find the programs.

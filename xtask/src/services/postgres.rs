@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, FromArgMatches};
 use xtask::{output, root};
 
-use super::{ACCOUNTS, Launch, Service, free_addresses};
+use super::{ACCOUNTS, Launch, Service, find_program, free_addresses};
 
 pub(super) const SERVICE: Service = Service { name: "postgres", options: Options::augment_args, build, launch };
 
@@ -35,11 +35,7 @@ struct Options {
 fn build() -> Result<PathBuf> {
     let versions =
         fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|version| version.path().join("bin"));
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut programs = std::env::split_paths(&path).chain(versions).map(|folder| folder.join("postgres"));
-    programs
-        .find(|program| program.is_file())
-        .context("PostgreSQL is not installed; its package is called `postgresql`")
+    find_program("postgres", versions).context("PostgreSQL is not installed; its package is called `postgresql`")
 }
 
 fn launch(program: &Path, options: &ArgMatches) -> Result<Launch> {

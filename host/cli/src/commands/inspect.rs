@@ -12,7 +12,7 @@ use crate::{summary, terminal};
 /// Show what a plugin says of itself, and what it imports
 #[derive(clap::Args)]
 pub struct Inspect {
-    /// A .wasm file or a source folder
+    /// A .wasm file, a source folder or an oci:// reference
     plugin: PathBuf,
 }
 
@@ -33,7 +33,7 @@ impl Inspect {
         let facts = [
             ("name", described.name.clone()),
             ("version", described.version.clone()),
-            ("digest", plugin.digest.clone()),
+            ("digest", plugin.identity.digest.clone()),
             ("size", show_size(plugin.size)),
             ("export", export.into()),
             ("input", if described.input.is_empty() { "any bytes".into() } else { described.input.clone() }),

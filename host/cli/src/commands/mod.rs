@@ -2,11 +2,16 @@
 
 pub mod build;
 pub mod check;
+pub mod deploy;
 pub mod inspect;
 pub mod new;
 pub mod profile;
+pub mod promote;
+pub mod push;
+pub mod rollback;
 pub mod run;
 pub mod test;
+pub mod versions;
 
 use std::fs::File;
 use std::io::Read;

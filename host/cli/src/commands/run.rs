@@ -1,5 +1,6 @@
 //! `dofn run`.
 
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use dofn_console::{Console, DEFAULT_ADDRESS, parse_address};
 use dofn_engine::{Ending, Job, Plan, Plugins, Report, Restored, StateOptions};
 use dofn_model::pipeline::Pipeline;
 use dofn_model::units;
@@ -30,7 +32,7 @@ pub struct Run {
     #[arg(required_unless_present = "plugin", conflicts_with_all = ["plugin", "params"])]
     pipeline: Option<PathBuf>,
 
-    /// Run this .wasm file or source folder from standard input to standard output
+    /// Run this .wasm file, source folder or oci:// reference from standard input to standard output
     #[arg(long)]
     plugin: Option<PathBuf>,
 
@@ -53,6 +55,18 @@ pub struct Run {
     /// How much state to keep in memory before the rest goes to disk [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     state_memory: Option<usize>,
+
+    /// Replace each plugin when its file or its source folder changes
+    #[arg(long)]
+    watch: bool,
+
+    /// Serve the admin API, which `dofn deploy` calls, on a PORT or a HOST:PORT [default: 127.0.0.1:7171]
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = DEFAULT_ADDRESS, value_parser = parse_address)]
+    console: Option<SocketAddr>,
+
+    /// A name that the console answers to, as behind a proxy
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "console")]
+    console_host: Vec<String>,
 
     /// The job's name, and its default OpenTelemetry service name
     #[arg(long, alias = "appName", value_name = "NAME")]
@@ -77,7 +91,8 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
-        self.execute_with(&super::plugins()?)
+        let (plugins, may_swap) = (super::plugins()?, self.watch || self.console.is_some());
+        self.execute_with(&if may_swap { plugins.keeping_copies() } else { plugins })
     }
 
     pub fn execute_with(self, plugins: &Plugins) -> Result<ExitCode> {
@@ -121,6 +136,12 @@ impl Run {
                 terminal::say(&format!("The job has already finished. To run it again, remove {folder}"))
             }
             _ => {}
+        }
+        let serve = |address| Console::start(address, &self.console_host, &name, job.deployer());
+        let console = self.console.map(serve).transpose()?;
+        console.iter().for_each(|console| terminal::say(&format!("Console: http://{}", console.address())));
+        if self.watch {
+            job.deployer().watch()?;
         }
         signals::watch(handle.clone())?;
         let report = if self.quiet { job.run() } else { progress::while_running(&handle, prints_data, || job.run()) };
@@ -171,7 +192,7 @@ fn one_step(path: &Path, params: Option<&str>, plugins: &Plugins) -> Result<(Pip
     let [input, output] =
         ["Input", "Output"].map(|own| if own == name { format!("Standard{own}") } else { own.into() });
     let pipeline = Pipeline::from_json(json!({"pipeline": {"type": "chain", "transforms": [
-        {"type": if plugin.reads_json() { "ReadFromJson" } else { "ReadFromText" }, "name": input, "config": {"path": "-"}},
+        {"type": if plugin.description.reads_json() { "ReadFromJson" } else { "ReadFromText" }, "name": input, "config": {"path": "-"}},
         {"type": "DoFn", "name": name, "config": {"plugin": path.to_str().context("the plugin's path is not UTF-8")?, "params": params}},
         {"type": "WriteToText", "name": output, "config": {"path": "-"}},
     ]}}))?;

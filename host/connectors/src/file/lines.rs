@@ -49,6 +49,10 @@ impl FileFormat for Decoder {
         self.format == Format::Envelope || self.fields.has_timestamp()
     }
 
+    fn reads_json(&self) -> bool {
+        self.format == Format::Json
+    }
+
     fn read(self: Arc<Self>, name: &Arc<str>, text: &mut dyn BufRead, feed: &Feed<'_>) -> Result<()> {
         let mut lines =
             Lines { decoder: self, feed, unsent: Bundle { source: Some(name.clone()), ..Bundle::default() }, count: 0 };

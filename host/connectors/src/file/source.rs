@@ -24,6 +24,11 @@ pub(super) const MAX_RECORD: usize = 64 << 20;
 pub(super) trait FileFormat: Send + Sync {
     fn has_event_time(&self) -> bool;
 
+    /// See [`Source::reads_json`].
+    fn reads_json(&self) -> bool {
+        false
+    }
+
     /// Sends the elements of one file, whose `text` is decompressed and in UTF-8.
     fn read(self: Arc<Self>, name: &Arc<str>, text: &mut dyn BufRead, feed: &Feed<'_>) -> Result<()>;
 }
@@ -134,6 +139,10 @@ impl Source for FileSource {
 
     fn has_event_time(&self) -> bool {
         self.format.has_event_time()
+    }
+
+    fn reads_json(&self) -> bool {
+        self.format.reads_json()
     }
 
     fn size(&self) -> Option<u64> {

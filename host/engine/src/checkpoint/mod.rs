@@ -15,9 +15,9 @@ use dofn_state::{Sealed, Store};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::manifest::Manifest;
-use crate::keyed::{Partition, TableName, Times};
+use crate::keyed::{Partition, Slot, TableName, Times};
 use crate::registry::Role;
-use crate::{Plan, Resumption, Source};
+use crate::{History, Plan, Resumption, Source};
 
 /// Where a job keeps its state.
 #[derive(Clone, Debug)]
@@ -63,16 +63,24 @@ pub(crate) struct Checkpoints {
 }
 
 impl Storage {
-    pub(crate) fn open(options: &StateOptions, plan: &Plan, workers: usize) -> Result<Self> {
+    /// `deployed` has the history that earlier runs left for each step.
+    pub(crate) fn open(
+        options: &StateOptions,
+        plan: &Plan,
+        deployed: &[Option<History>],
+        workers: usize,
+    ) -> Result<Self> {
         let Some(folder) = &options.folder else {
-            let start = restore::fit(Manifest::default(), &BTreeSet::new(), plan)?;
+            let start = restore::fit(Manifest::default(), &BTreeSet::new(), plan, deployed)?;
             return Ok(Self { store: Store::temporary(options.memory), checkpoints: None, start });
         };
         let store = Store::open(folder, options.memory)?;
         let tables: Vec<TableName> = store.tables()?.iter().map(|name| name.parse()).collect::<Result<_>>()?;
         let saved = store.manifest().map_or(Ok(Manifest::default()), |bytes| Manifest::parse(&bytes));
         let start = saved
-            .and_then(|saved| restore::fit(saved, &tables.iter().map(|table| table.step.clone()).collect(), plan))
+            .and_then(|saved| {
+                restore::fit(saved, &tables.iter().map(|table| table.step.clone()).collect(), plan, deployed)
+            })
             .map_err(|error| {
                 let folder = folder.display();
                 let advice = format!("Nothing was changed. To start afresh, remove {folder} or name another folder.");
@@ -120,8 +128,12 @@ impl Storage {
         let saved = &self.start.steps[step];
         // A step that had fired everything starts anew. If its input is still over, it hears so again.
         let times = saved.times.filter(|times| times.watermark < END_OF_TIME).unwrap_or(Times::START);
-        let slots = saved.shape.as_ref().map_or(&[][..], |shape| &shape.slots);
-        Partition { store: &self.store, step, index, count, slots, times }
+        Partition { store: &self.store, step, index, count, slots: self.slots(step), times }
+    }
+
+    /// Those of a step's tables when the job starts.
+    pub(crate) fn slots(&self, step: &str) -> &[Slot] {
+        self.start.steps[step].shape.as_ref().map_or(&[], |shape| &shape.slots)
     }
 
     pub(crate) fn resumption(&self, sink: &str) -> Option<Resumption<'_>> {
@@ -136,6 +148,9 @@ impl Storage {
         for step in plan.steps() {
             let saved = manifest.step(&step.name);
             (saved.totals, saved.first_failure, saved.times) = (step.totals(), step.first_failure.get().cloned(), None);
+            if let (Some(shape), Some(plugin)) = (&mut saved.shape, &step.plugin) {
+                shape.slots = plugin.history().with_added(&shape.slots);
+            }
         }
         manifest
     }

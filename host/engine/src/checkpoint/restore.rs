@@ -5,20 +5,29 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::manifest::{Manifest, SavedStep};
-use crate::Plan;
 use crate::keyed::{MAX_SLOTS, Shape};
 use crate::plan::PlannedStep;
 use crate::registry::Role;
+use crate::{History, Plan};
 
 /// The manifest that the plan starts from. `stateful` names the steps that have entries in tables.
-pub(super) fn fit(mut saved: Manifest, stateful: &BTreeSet<String>, plan: &Plan) -> Result<Manifest> {
+pub(super) fn fit(
+    mut saved: Manifest,
+    stateful: &BTreeSet<String>,
+    plan: &Plan,
+    deployed: &[Option<History>],
+) -> Result<Manifest> {
     // A job that failed before it read anything can be put right in any way.
     let is_blank = saved.records() == 0 && stateful.is_empty() && !saved.finished;
     let mut fitted = Manifest::default();
     fitted.finished = saved.finished;
-    for step in &plan.steps {
+    for (step, history) in plan.steps.iter().zip(deployed) {
         let name = &*step.info.name;
-        let fresh = SavedStep { kind: step.info.kind.clone(), shape: shape_of(step), ..SavedStep::default() };
+        let mut fresh = SavedStep { kind: step.info.kind.clone(), shape: shape_of(step), ..SavedStep::default() };
+        let stored = saved.steps.get_mut(name).and_then(|old| old.shape.as_mut());
+        if let (Some(history), Some(stored), Some(planned)) = (history, stored, &mut fresh.shape) {
+            history.excuse(stored, planned);
+        }
         let step = match saved.steps.remove(name) {
             None if saved.finished && matches!(step.role, Role::Source(_) | Role::Sink(_)) => {
                 bail!("the job has already finished, so the new step `{name}` would do nothing")

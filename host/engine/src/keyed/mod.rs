@@ -10,6 +10,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dofn_model::time::START_OF_TIME;
 use dofn_model::{Picker, Windowing};
+use dofn_sandbox::Need;
 use dofn_state::Table;
 use serde::{Deserialize, Serialize};
 
@@ -92,10 +93,6 @@ pub(crate) trait Receiver {
     fn has_unfired(&self) -> bool;
 
     fn each_table(&mut self, action: &mut dyn FnMut(&mut Table) -> Result<()>) -> Result<()>;
-
-    async fn stop(&mut self) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// What a step's `late` output is for.
@@ -116,19 +113,31 @@ impl Lateness {
     }
 }
 
+/// The kind and the name of a state or a timer.
+pub(crate) type Slot = (String, String);
+
+pub(crate) fn slot_of(need: &Need) -> Slot {
+    (need.kind.name().into(), need.name.clone())
+}
+
 /// What must stay the same for a step's stored state to be read rightly.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Shape {
     /// Each is named as a message would name it.
     pub settings: BTreeMap<String, String>,
-    /// The kind and name of each state and timer, in the order of their numbers in the tables.
-    pub slots: Vec<(String, String)>,
+    /// In the order of their numbers in the tables.
+    pub slots: Vec<Slot>,
 }
 
 impl Shape {
     pub(crate) fn with(mut self, setting: &str, value: impl Serialize) -> Self {
-        self.settings.insert(setting.into(), serde_json::to_string(&value).unwrap_or_default());
+        self.settings.insert(setting.into(), Self::show(value));
         self
+    }
+
+    /// A setting as it is stored.
+    pub(crate) fn show(value: impl Serialize) -> String {
+        serde_json::to_string(&value).unwrap_or_default()
     }
 }
 

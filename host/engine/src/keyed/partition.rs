@@ -13,7 +13,7 @@ use dofn_state::{Entries, Store, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Times;
+use super::{Slot, Times};
 
 pub(crate) const KEY_GROUPS: usize = 128;
 
@@ -75,7 +75,7 @@ pub(crate) struct Partition<'a> {
     pub index: usize,
     pub count: usize,
     /// See [`Shape::slots`](super::Shape::slots).
-    pub slots: &'a [(String, String)],
+    pub slots: &'a [Slot],
     pub times: Times,
 }
 

@@ -28,11 +28,12 @@ pub struct Plan {
     /// Each after those that it reads.
     pub(crate) steps: Vec<PlannedStep>,
     pub(crate) gates: Gates,
-    pub(crate) clock: Clock,
+    pub(crate) plugins: Plugins,
 }
 
 #[derive(Clone)]
 pub(crate) struct PlannedStep {
+    pub position: usize,
     pub info: Arc<StepInfo>,
     pub role: Role,
     pub readers: Readers,
@@ -58,11 +59,15 @@ impl Plan {
                 (_, None) => input,
             };
             let info = Arc::new(describe(pipeline, &planned, &role)?);
-            planned.push(PlannedStep { readers: Readers::new(info.tags.len()), info, role, output });
+            planned.push(PlannedStep { position, readers: Readers::new(info.tags.len()), info, role, output });
         }
         wiring::connect(steps, &mut planned)?;
         resources::check(steps, &planned)?;
-        Ok(Self { steps: planned, gates, clock: plugins.conditions.clock.clone() })
+        Ok(Self { steps: planned, gates, plugins: plugins.clone() })
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        self.plugins.conditions.clock.clone()
     }
 
     /// The steps, each after those that it reads.
@@ -123,13 +128,23 @@ impl Plan {
         Foresight { parses_json: self.readers_parse_json(source), fields }
     }
 
+    /// Whether a source of JSON leaves it to this step to fail what is not.
+    pub(crate) fn checks_json(&self, step: usize) -> bool {
+        let mut inputs = self.steps.iter().filter(|input| self.readers_of(input).any(|it| it.position == step));
+        inputs.any(|input| match &input.role {
+            Role::Source(source) => source.source.reads_json() && self.readers_parse_json(input.position),
+            Role::Shuffle => self.checks_json(input.position),
+            _ => false,
+        })
+    }
+
     /// Whether everything that a step emits goes to plugins that fail what is not JSON.
     fn readers_parse_json(&self, step: usize) -> bool {
         let readers = &self.steps[step].readers.outputs[0];
         let parses = |reader: &Reader| match &self.steps[reader.step] {
             PlannedStep { role: Role::Shuffle, .. } => self.readers_parse_json(reader.step),
             PlannedStep { role: Role::Keyed(_), .. } => false,
-            PlannedStep { info, .. } => info.plugin.as_ref().is_some_and(|plugin| plugin.reads_json()),
+            PlannedStep { info, .. } => info.plugin.as_ref().is_some_and(|plugin| plugin.description.reads_json()),
         };
         !readers.is_empty() && readers.iter().all(parses)
     }

@@ -74,8 +74,18 @@ impl Unit {
     }
 }
 
+/// Whether a job's plugins are at work.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Phase {
+    #[default]
+    Starting,
+    Running,
+    Ended,
+}
+
 #[derive(Default)]
 pub(crate) struct Control {
+    phase: Mutex<Phase>,
     stopping: AtomicBool,
     halted: AtomicBool,
     /// Why the job is ending early, and in which unit.
@@ -91,6 +101,14 @@ pub(crate) struct Control {
 impl Control {
     fn state(&self) -> MutexGuard<'_, Option<(Ending, Option<Unit>)>> {
         self.ending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        *self.phase.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        *self.phase.lock().unwrap_or_else(PoisonError::into_inner) = phase;
     }
 
     /// Stops the sources. What they have read is still processed.

@@ -90,7 +90,9 @@ pub(super) fn build(shared: &Shared) -> Graph {
             let watermark = Arc::new(AtomicI64::new(START_OF_TIME));
             let fused = stage.steps.iter().filter(|&&step| !plan.steps[step].role.starts_stage());
             fused.chain([&root]).for_each(|&step| plan.steps[step].info.follow_watermark(watermark.clone()));
-            let inlet = Arc::new(Inlet::new(graph.inlets, intake, lanes, paces[&root].clone(), watermark));
+            let switch = |&step: &usize| Some((step, shared.deployments[step].as_ref()?.switch.clone()));
+            let switches = [&root].into_iter().chain(&stage.steps).filter_map(switch).collect();
+            let inlet = Arc::new(Inlet::new(graph.inlets, intake, lanes, switches, paces[&root].clone(), watermark));
             graph.inlets += 1;
             graph.partitions += usize::from(keyed);
             for assignments in &mut graph.assignments[if keyed { index..index + 1 } else { 0..*workers }] {

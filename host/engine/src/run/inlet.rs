@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use dofn_sandbox::Finished;
+use dofn_sandbox::{Finished, Lineup, Switch};
 use futures::FutureExt;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock, mpsc};
 
@@ -71,13 +71,20 @@ struct Line {
     intake: Intake,
     next: Unit,
     lanes: Vec<Lane>,
+    /// Of the stage's steps that have plugins, in the order of the plan.
+    switches: Vec<(usize, Arc<Switch>)>,
 }
+
+/// The versions that a unit runs on, by their steps' positions. Units get them in turn, so that a swap is one cut in the
+/// stage's output however the workers race.
+pub(super) type Lineups = Vec<(usize, Arc<Lineup>)>;
 
 /// A unit of work, and its place in each lane out of the stage.
 pub(super) struct Taken {
     pub work: Work,
     pub unit: Unit,
     pub places: Vec<Place>,
+    pub lineups: Lineups,
     pub in_progress: OwnedRwLockReadGuard<()>,
 }
 
@@ -122,10 +129,11 @@ impl Inlet {
         number: usize,
         intake: Intake,
         lanes: Vec<Lane>,
+        switches: Vec<(usize, Arc<Switch>)>,
         pace: Arc<Pace>,
         watermark: Arc<AtomicI64>,
     ) -> Self {
-        let line = Line { intake, next: Unit { inlet: number, sequence: 0 }, lanes };
+        let line = Line { intake, next: Unit { inlet: number, sequence: 0 }, lanes, switches };
         Self { line: line.into(), in_progress: Arc::default(), pace, watermark }
     }
 
@@ -146,7 +154,8 @@ impl Inlet {
         for lane in &line.lanes {
             places.push(lane.reserve().await?);
         }
-        Ok(Some(Taken { work, unit, places, in_progress: self.in_progress.clone().read_owned().await }))
+        let lineups = line.switches.iter().filter_map(|(step, switch)| Some((*step, switch.lineup().ok()?))).collect();
+        Ok(Some(Taken { work, unit, places, lineups, in_progress: self.in_progress.clone().read_owned().await }))
     }
 
     pub(super) fn show_watermark(&self, watermark: i64) {

@@ -28,7 +28,7 @@ mod worker;
 mod writer;
 
 pub use control::{ClosedPipe, Ending, JobError};
-pub(crate) use control::{Control, Halt};
+pub(crate) use control::{Control, Halt, Phase};
 pub use feed::Feed;
 pub(crate) use in_flight::InFlight;
 pub(crate) use lanes::Payload;

@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 
 use dofn_model::time::Clock;
 use dofn_model::{Bundle, Element, Failure};
+use dofn_sandbox::{Cursor, Entry, Processed, Seat, SharedBackend};
 use dofn_telemetry::{Recorder, Rejection, StepSpan, Tracing};
 
 use super::control::Unit;
+use super::inlet::Lineups;
 use super::lanes::Place;
 use super::{Control, Halt, Payload};
 use crate::plan::{PlannedStep, Reader};
@@ -18,8 +20,6 @@ use crate::{JobError, StepInfo};
 
 /// A step of a stage, with its operator on this worker.
 pub(super) struct Slot {
-    /// Its position in the plan.
-    pub position: usize,
     pub step: PlannedStep,
     /// Which of a unit's places it sends to, if it ends the stage.
     pub places: Range<usize>,
@@ -32,6 +32,7 @@ pub(super) struct Task {
     pub clock: Clock,
     pub unit: Unit,
     pub places: Vec<Place>,
+    pub lineups: Lineups,
     /// The first line of the unit that has failed with no error output. Only the lines before it go on, on every
     /// branch, so that what is written and what is reported do not depend on where the unit began.
     pub fatal: Option<(u64, JobError)>,
@@ -49,14 +50,15 @@ impl Task {
             clock,
             unit: Unit::default(),
             places: Vec::new(),
+            lineups: Vec::new(),
             fatal: None,
             waited: Duration::ZERO,
             groups: None,
         }
     }
 
-    pub(super) fn begin(&mut self, unit: Unit, places: Vec<Place>) {
-        (self.unit, self.places, self.waited) = (unit, places, Duration::ZERO);
+    pub(super) fn begin(&mut self, unit: Unit, places: Vec<Place>, lineups: Lineups) {
+        (self.unit, self.places, self.lineups, self.waited) = (unit, places, lineups, Duration::ZERO);
     }
 
     fn fatal_line(&self) -> Option<u64> {
@@ -128,6 +130,30 @@ impl<'a> Outlet<'a> {
 
     pub(crate) fn recorder(&mut self) -> &mut Recorder {
         &mut self.task.recorder
+    }
+
+    fn lineup(&self) -> Result<usize, Halt> {
+        let found = self.task.lineups.binary_search_by_key(&self.step.position, |(step, _)| *step);
+        found.or(Err(Halt::Abandoned))
+    }
+
+    /// The span that the step's plugin gives an element.
+    pub(crate) fn plugin_span(&self, entry: Entry) -> Result<StepSpan, Halt> {
+        Ok(*self.task.lineups[self.lineup()?].1.serving.span(entry))
+    }
+
+    /// Has the step's plugin make one attempt, on the versions that the unit began with.
+    pub(crate) async fn attempt(
+        &mut self,
+        seat: &Seat,
+        input: &Bundle,
+        cursor: &mut Cursor,
+        backend: Option<&SharedBackend>,
+    ) -> Result<Option<Processed>, Halt> {
+        let (at, Task { lineups, recorder, .. }) = (self.lineup()?, &mut *self.task);
+        let processed = seat.advance(&mut lineups[at].1, input, cursor, backend, recorder).await?;
+        self.exclude(processed.as_ref().map_or(Duration::ZERO, |processed| processed.yielded));
+        Ok(processed)
     }
 
     /// Sends something out of the stage.
@@ -220,7 +246,7 @@ impl<'a> Outlet<'a> {
         let started = Instant::now();
         let result = async {
             for &Reader { step: reader, port } in readers {
-                let at = self.later.partition_point(|slot| slot.position < reader);
+                let at = self.later.partition_point(|slot| slot.step.position < reader);
                 let Some((slot, later)) = self.later[at..].split_first_mut() else { continue };
                 let bundle = self.task.surviving(bundle);
                 if bundle.is_empty() {

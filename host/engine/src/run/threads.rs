@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, Scope};
 use std::time::Instant;
 
 use dofn_telemetry::{Logs, Tracing};
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Handle;
 
 use super::coordinator::Coordinator;
 use super::graph::{self, Graph};
-use super::{Control, Ending, JobError, feed, worker, writer};
+use super::{Control, Ending, JobError, Phase, feed, worker, writer};
 use crate::checkpoint::Storage;
+use crate::deploy::Deployment;
 use crate::registry::Role;
 use crate::transforms::Start;
 use crate::{Plan, Restored, Writer};
@@ -28,25 +29,25 @@ pub(crate) struct Shared {
     pub storage: Storage,
     pub tracing: Arc<Tracing>,
     pub logs: Logs,
-    /// The threads of the steps that run in pools, while the job has any.
-    pub pool_threads: OnceLock<Handle>,
+    /// For each step that has a plugin.
+    pub deployments: Vec<Option<Arc<Deployment>>>,
+    /// Where pools run, and where plugins are set up for a swap and torn down.
+    pub pool_threads: Handle,
 }
 
 impl Shared {
     pub(super) fn start_of(&self, step: usize) -> Start<'_> {
-        let Self { plan, logs, tracing, .. } = self;
-        Start { plan, step: &plan.steps[step], logs, tracing, pool_threads: self.pool_threads.get() }
+        let Self { plan, logs, tracing, deployments, pool_threads, .. } = self;
+        Start { plan, step: &plan.steps[step], logs, tracing, deployment: deployments[step].as_deref(), pool_threads }
     }
 
-    /// As many threads as there are workers. They share their tasks, since no pooled element belongs to a worker.
-    fn start_pool_threads(&self) -> std::io::Result<Option<Runtime>> {
-        if self.plan.steps.iter().all(|step| step.role.concurrency().is_none()) {
-            return Ok(None);
-        }
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(self.workers).thread_name("dofn-pool").enable_all().build()?;
-        self.pool_threads.get_or_init(|| runtime.handle().clone());
-        Ok(Some(runtime))
+    fn tear_down_plugins(&self) {
+        self.control.enter(Phase::Ended);
+        let close = async |deployment: &Arc<Deployment>| {
+            let closed = deployment.switch.close().await;
+            closed.unwrap_or_else(|error| self.fail(JobError::in_step(deployment.step(), &error)));
+        };
+        futures::executor::block_on(futures::future::join_all(self.deployments.iter().flatten().map(close)));
     }
 
     pub(super) fn fail(&self, error: JobError) {
@@ -71,6 +72,12 @@ type Writers = BTreeMap<usize, Box<dyn Writer>>;
 
 /// How the job ended, and the outputs that were therefore not written.
 pub(crate) fn run(shared: &Shared) -> (Ending, Vec<String>) {
+    let ran = run_to_end(shared);
+    shared.control.enter(Phase::Ended);
+    ran
+}
+
+fn run_to_end(shared: &Shared) -> (Ending, Vec<String>) {
     if shared.storage.restored() == Restored::Finished {
         let concluded = shared.storage.conclude(&shared.plan);
         return (
@@ -86,13 +93,8 @@ pub(crate) fn run(shared: &Shared) -> (Ending, Vec<String>) {
             Err(error) => return (Ending::Failed(JobError::in_step(&step.info, &error)), Vec::new()),
         }
     }
-    let pool_threads = match shared.start_pool_threads() {
-        Ok(threads) => threads,
-        Err(error) => return (Ending::Failed(JobError(format!("cannot start a thread: {error}"))), Vec::new()),
-    };
     thread::scope(|scope| drive(shared, &mut writers, scope));
-    // A name that is still being looked up would hold up a plain drop.
-    pool_threads.into_iter().for_each(Runtime::shutdown_background);
+    shared.tear_down_plugins();
     let ending = finish(shared, &mut writers).err().unwrap_or(Ending::Done);
     (ending, writers.values().filter_map(|writer| writer.pending()).collect())
 }
@@ -113,6 +115,7 @@ fn drive<'s>(shared: &'s Shared, writers: &'s mut Writers, scope: &'s Scope<'s, 
     // Nothing is taken from an input until every plugin is known to have started.
     let _ = all_set_up.recv();
     coordinator.checkpoint(&entrances);
+    shared.control.enter(if shared.control.is_halted() { Phase::Ended } else { Phase::Running });
 
     for entrance in entrances.iter().filter(|_| !shared.control.is_halted()) {
         let Role::Source(source) = &shared.plan.steps[entrance.step].role else { continue };

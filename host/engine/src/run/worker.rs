@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use anyhow::Result;
 use dofn_model::time::END_OF_TIME;
-use dofn_sandbox::Pool;
 use dofn_telemetry::StepSpan;
 
 use super::coordinator::Events;
@@ -42,8 +41,6 @@ struct StageRunner<'a> {
     /// The root's position in the plan.
     position: usize,
     root: Root,
-    /// The root's, if it is relayed.
-    pool: Option<Arc<Pool>>,
     inlet: Arc<Inlet>,
     slots: Vec<Slot>,
     task: Task,
@@ -72,11 +69,10 @@ impl<'a> StageRunner<'a> {
             let partition = shared.storage.partition(&plan.steps[position].info.name, index, count);
             receiver = start_step(shared, position, async |start| keyed.receiver(start, &partition).await).await;
         }
-        let mut pool = None;
         if let Role::Relayed(relayed) = &plan.steps[position].role
-            && let Some(own) = relayed.pool(&shared.start_of(position))
+            && let Some(pool) = relayed.pool(&shared.start_of(position))
         {
-            pool = start_step(shared, position, async |_| own.join().await).await.map(|()| own);
+            start_step(shared, position, async |_| pool.start().await).await;
         }
         let mut slots = Vec::new();
         for member in members.iter() {
@@ -93,12 +89,12 @@ impl<'a> StageRunner<'a> {
                     (_, None) => anyhow::bail!("a source cannot follow another step"),
                 }
             });
-            let (position, step, places) = (member.step, plan.steps[member.step].clone(), member.places.clone());
-            slots.extend(operator.await.map(|operator| Slot { position, step, places, operator }));
+            let (step, places) = (plan.steps[member.step].clone(), member.places.clone());
+            slots.extend(operator.await.map(|operator| Slot { step, places, operator }));
         }
         let root = Root::new(&plan.steps[position].info.name, plan.needs_ids(), receiver);
-        let task = Task::new(&shared.tracing, plan.clock.clone());
-        Self { shared, events, position, root, pool, inlet, slots, task, undrained: partition.is_some() }
+        let task = Task::new(&shared.tracing, plan.clock());
+        Self { shared, events, position, root, inlet, slots, task, undrained: partition.is_some() }
     }
 
     async fn run(mut self) {
@@ -109,27 +105,16 @@ impl<'a> StageRunner<'a> {
             // A stage that always has work would otherwise keep the others on this worker waiting.
             tokio::task::yield_now().await;
         }
-        drop(self.inlet);
-        let step = &self.shared.plan.steps[self.position].info;
-        if let Some(pool) = self.pool {
-            pool.leave().await.unwrap_or_else(|error| self.shared.fail(JobError::in_step(step, &error)));
-        }
-        if let Some(mut receiver) = self.root.receiver {
-            if receiver.has_unfired() {
-                self.shared.control.note_unfired(&step.name);
-            }
-            receiver.stop().await.unwrap_or_else(|error| self.shared.fail(JobError::in_step(step, &error)));
-        }
-        for Slot { step, mut operator, .. } in self.slots {
-            operator.stop().await.unwrap_or_else(|error| self.shared.fail(JobError::in_step(&step.info, &error)));
+        if self.root.receiver.is_some_and(|receiver| receiver.has_unfired()) {
+            self.shared.control.note_unfired(&self.shared.plan.steps[self.position].info.name);
         }
     }
 
     /// Says whether the stage goes on.
-    async fn run_unit(&mut self, Taken { work, unit, places, in_progress }: Taken) -> bool {
+    async fn run_unit(&mut self, Taken { work, unit, places, lineups, in_progress }: Taken) -> bool {
         let Shared { plan, control, .. } = self.shared;
         let step = &plan.steps[self.position];
-        self.task.begin(unit, places);
+        self.task.begin(unit, places, lineups);
         let (size, started) = (work.size(), Instant::now());
         let result = match control.check(unit) {
             Ok(()) => self.root.process(work, &mut Outlet::new(step, &mut self.slots, &mut self.task, control)).await,
@@ -144,6 +129,7 @@ impl<'a> StageRunner<'a> {
             control.halt(Ending::Failed(error), Some(unit));
         }
         let ended = self.end_unit(end).await;
+        self.task.lineups.clear();
         drop(in_progress);
         self.task.recorder.flush().await;
         let (Some(end), Ok(())) = (end, ended) else { return false };

@@ -51,6 +51,7 @@ impl Operator for Logger {
         if *level >= self.logs.threshold {
             let line = |element: Element<'_>| LogLine {
                 step: out.step().name.clone(),
+                plugin: None,
                 channel: Channel::Log(*level),
                 trace_id: element.context.map(|context| context.trace_id),
                 message: format!("{prefix}{}\n", element.value.map_or("(tombstone)".into(), String::from_utf8_lossy)),

@@ -5,17 +5,16 @@ mod do_fn;
 mod flatten;
 mod group;
 mod log_for_testing;
-mod plugin_use;
 mod side_input;
 mod window_into;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use dofn_model::Bundle;
 use dofn_model::pipeline::Error;
-use dofn_sandbox::Plugin;
+use dofn_sandbox::Seat;
 use dofn_telemetry::{Logs, Tracing};
 use serde::Deserialize;
 use tokio::runtime::Handle;
@@ -23,6 +22,7 @@ use tokio::runtime::Handle;
 pub(crate) use self::do_fn::{Relayed, deliver};
 pub(crate) use self::group::{Groups, Parts};
 pub(crate) use self::side_input::{SideInput, View};
+use crate::deploy::{Deployment, PluginUse};
 use crate::plan::{Collection, PlannedStep};
 use crate::registry::Role;
 use crate::run::{Halt, Outlet};
@@ -55,14 +55,22 @@ pub(crate) struct Start<'a> {
     pub step: &'a PlannedStep,
     pub logs: &'a Logs,
     pub tracing: &'a Arc<Tracing>,
-    /// None unless some step has a concurrency.
-    pub pool_threads: Option<&'a Handle>,
+    /// None unless the step has a plugin.
+    pub deployment: Option<&'a Deployment>,
+    pub pool_threads: &'a Handle,
+}
+
+impl Start<'_> {
+    /// Sets up an instance of the step's plugin for this worker.
+    async fn seat(&self) -> Result<Seat> {
+        self.deployment.context("the step has no plugin")?.switch.seat().await
+    }
 }
 
 /// A step between a source and a sink, as planned.
 #[async_trait(?Send)]
 pub(crate) trait Transform: Send + Sync {
-    fn plugin(&self) -> Option<&Arc<Plugin>> {
+    fn plugin(&self) -> Option<&Arc<PluginUse>> {
         None
     }
 
@@ -98,11 +106,6 @@ pub(crate) trait Operator {
     /// Passes on what it, or its like on another worker, has kept from earlier units. No other unit of the inlet is
     /// in progress. It is called before a barrier, and before the end of the input.
     async fn flush(&mut self, _out: &mut Outlet<'_>) -> Result<(), Halt> {
-        Ok(())
-    }
-
-    /// Called once, when the stage has no more work.
-    async fn stop(&mut self) -> Result<()> {
         Ok(())
     }
 }

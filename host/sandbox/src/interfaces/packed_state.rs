@@ -9,9 +9,8 @@ use crate::guest::Guest;
 
 impl Host for Guest {
     fn load(&mut self, slot: u32) -> wasmtime::Result<(Vec<u32>, Column)> {
-        let Self { attempt, .. } = &*self;
-        let (cells, values) =
-            self.with_backend_at(attempt.offset, slot, is_value, |backend, first| backend.load(first, attempt.rows))?;
+        let rows: Vec<usize> = (0..self.attempt.rows).map(|row| self.step_row(row)).collect();
+        let (cells, values) = self.with_backend_at(0, slot, is_value, |backend, of| backend.load(of.slot, &rows))?;
         let (data, ends, nulls) = values.into_parts();
         Ok((cells, Column { data, ends, nulls }))
     }
@@ -19,12 +18,13 @@ impl Host for Guest {
     fn store(&mut self, slot: u32, rows: Vec<u32>, Column { data, ends, nulls }: Column) -> wasmtime::Result<()> {
         let values = BytesColumn::from_parts(data, ends, nulls)
             .map_err(|cause| Breach(format!("in the values that it stored, {cause}")))?;
-        let (offset, count) = (self.attempt.offset, self.attempt.rows);
+        let count = self.attempt.rows;
         if rows.len() != values.len() || rows.len() > count || rows.iter().any(|&row| row as usize >= count) {
             return Err(Breach(format!("the values that it stored are not one each for rows of its {count}")).into());
         }
         values.iter().flatten().try_for_each(|value| self.check_size(value.len()))?;
-        self.with_backend_at(offset, slot, is_value, |backend, first| backend.store(first, &rows, &values))
+        let rows: Vec<usize> = rows.into_iter().map(|row| self.step_row(row as usize)).collect();
+        self.with_backend_at(0, slot, is_value, |backend, of| backend.store(of.slot, &rows, &values))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use dofn_model::{Bundle, Sparse, TraceContext};
-use dofn_telemetry::{Ids, Span, StepMetrics, StepSpan};
+use dofn_telemetry::{Ids, Span, StepSpan, VersionMetrics};
 use opentelemetry::trace::SpanKind;
 use opentelemetry::{InstrumentationScope, KeyValue};
 
@@ -183,7 +183,7 @@ impl SpanTree {
     }
 
     /// Gives each span with its row, and whether it is the row's `ProcessElement` span.
-    pub(crate) fn finish(self, metrics: &StepMetrics, mut take: impl FnMut(usize, bool, Span)) {
+    pub(crate) fn finish(self, metrics: &VersionMetrics, mut take: impl FnMut(usize, bool, Span)) {
         for (position, Node { mut span, row, .. }) in self.nodes.into_iter().enumerate() {
             let usage = self.elements.get(position);
             if usage.is_some_and(|usage| !usage.entered) {

@@ -5,25 +5,43 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::bindings::{state, timers};
 use crate::fault::{Breach, HostFailure, OverLimit};
 use crate::guest::Guest;
-use crate::{Access, Backend, Kind, Page};
+use crate::{Access, Backend, Kind, Page, PluginStep};
 
 /// A [`Backend`] that a driver shares with its instances, and the transaction in it that they use.
 #[derive(Clone)]
 pub struct SharedBackend {
     backend: Arc<Mutex<dyn Backend>>,
     transaction: usize,
+    /// Where its rows are in the step's input, if the runner has only some of them.
+    rows: Option<Arc<[usize]>>,
 }
 
 impl<B: Backend + 'static> From<Arc<Mutex<B>>> for SharedBackend {
     fn from(backend: Arc<Mutex<B>>) -> Self {
-        Self { backend, transaction: 0 }
+        Self { backend, transaction: 0, rows: None }
     }
 }
 
 impl SharedBackend {
     /// For a row that runs at the same time as others, and is committed or undone by itself.
     pub fn for_row(&self, row: usize) -> Self {
-        Self { backend: self.backend.clone(), transaction: row }
+        Self { transaction: row, ..self.clone() }
+    }
+
+    /// For an input made of these rows, which are in order.
+    pub(crate) fn for_part(&self, rows: &Arc<[usize]>) -> Self {
+        Self { rows: Some(rows.clone()), ..self.clone() }
+    }
+
+    /// Where a row of the runner's input is in the step's.
+    #[inline]
+    pub(crate) fn row(&self, own: usize) -> usize {
+        self.rows.as_ref().map_or(own, |rows| rows[own])
+    }
+
+    /// How many rows of the runner's input come before a row of the step's.
+    fn rows_before(&self, row: usize) -> usize {
+        self.rows.as_ref().map_or(row, |rows| rows.partition_point(|&own| own < row))
     }
 }
 
@@ -35,10 +53,16 @@ pub(crate) fn lock(shared: &SharedBackend) -> MutexGuard<'_, dyn Backend + 'stat
 }
 
 impl Guest {
-    /// The active element's row in the runner's input.
+    /// Where a row of the bundle is in the step's input.
+    #[inline]
+    pub(super) fn step_row(&self, row: usize) -> usize {
+        let own = self.attempt.offset + row;
+        self.backend.as_ref().map_or(own, |backend| backend.row(own))
+    }
+
     fn active_row(&self) -> Result<usize, Breach> {
         let row = self.attempt.active.ok_or_else(|| Breach("it used `state` or `timers` outside an element".into()))?;
-        Ok(self.attempt.offset + row)
+        Ok(self.step_row(row))
     }
 
     #[inline]
@@ -60,9 +84,10 @@ impl Guest {
         call: impl FnOnce(&mut dyn Backend, Access) -> anyhow::Result<T>,
     ) -> wasmtime::Result<T> {
         let slot = slot as usize;
-        let need = self.step.as_ref().and_then(|step| step.plugin.description.needs.get(slot));
-        let (Some(kind), Some(backend)) = (need.map(|need| need.kind).filter(|&kind| allowed(kind)), &self.backend)
-        else {
+        let need =
+            |step: &Arc<PluginStep>| Some((step.plugin.description.needs.get(slot)?.kind, step.wiring.slots[slot]));
+        let need = self.step.as_ref().and_then(need).filter(|&(kind, _)| allowed(kind));
+        let (Some((kind, slot)), Some(backend)) = (need, &self.backend) else {
             return Err(Breach(format!("it used slot {slot}, which is no need of a kind that the call takes")).into());
         };
         let mut backend = lock(backend);
@@ -137,6 +162,7 @@ impl timers::Host for Guest {
     fn set(&mut self, slot: u32, time: i64) -> wasmtime::Result<u32> {
         let span = self.attempt.current_context();
         let end = self.with_backend(slot, Kind::is_timer, |backend, access| backend.set_timer(access, time, span))?;
+        let end = self.backend.as_ref().map_or(end, |backend| backend.rows_before(end));
         self.attempt.rows = self.attempt.rows.min(end - self.attempt.offset);
         Ok(self.attempt.rows as u32)
     }

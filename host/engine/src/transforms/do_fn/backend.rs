@@ -66,13 +66,19 @@ impl Host {
     }
 }
 
+/// None for a state or a timer, whose slot is its number in the tables.
+#[inline]
+fn binding(bindings: &mut [Binding], access: Access) -> Option<&mut Binding> {
+    bindings.get_mut(access.slot).filter(|_| !access.kind.is_keyed())
+}
+
 impl Backend for Host {
     fn switch_to(&mut self, transaction: usize) {
         self.state.iter_mut().for_each(|state| state.journal.switch_to(transaction));
     }
 
     fn get(&mut self, access: Access, key: Option<&[u8]>) -> Result<Option<Vec<u8>>> {
-        let Binding::View(reader) = &mut self.bindings[access.slot] else {
+        let Some(Binding::View(reader)) = binding(&mut self.bindings, access) else {
             return self.state().and_then(|(state, rows)| state.get(rows, access, key));
         };
         let started = (reader.lookups == 0).then(Instant::now);
@@ -87,12 +93,12 @@ impl Backend for Host {
         self.state().and_then(|(state, rows)| state.put(rows, access, key, value))
     }
 
-    fn load(&mut self, first: Access, count: usize) -> Result<(Vec<u32>, BytesColumn)> {
-        self.state().and_then(|(state, rows)| state.load(rows, first, count))
+    fn load(&mut self, slot: usize, wanted: &[usize]) -> Result<(Vec<u32>, BytesColumn)> {
+        self.state().and_then(|(state, rows)| state.load(rows, slot as u8, wanted))
     }
 
-    fn store(&mut self, first: Access, changed: &[u32], values: &BytesColumn) -> Result<()> {
-        self.state().and_then(|(state, rows)| state.store(rows, first, changed, values))
+    fn store(&mut self, slot: usize, changed: &[usize], values: &BytesColumn) -> Result<()> {
+        self.state().and_then(|(state, rows)| state.store(rows, slot as u8, changed, values))
     }
 
     fn append(&mut self, access: Access, value: &[u8]) -> Result<()> {
@@ -100,12 +106,12 @@ impl Backend for Host {
     }
 
     fn read(&mut self, access: Access, cursor: u64) -> Result<Page> {
-        match &mut self.bindings[access.slot] {
-            Binding::Own => self.state().and_then(|(state, rows)| state.read(rows, access, cursor)),
-            Binding::Group(name) => {
+        match binding(&mut self.bindings, access) {
+            None | Some(Binding::Own) => self.state().and_then(|(state, rows)| state.read(rows, access, cursor)),
+            Some(Binding::Group(name)) => {
                 self.groups.as_ref().context("the element is no group")?.read(access.row, name, cursor)
             }
-            Binding::View(reader) => {
+            Some(Binding::View(reader)) => {
                 let started = Instant::now();
                 let page = reader.view.read(self.rows.window(access.row).end, cursor)?;
                 reader.time += started.elapsed();

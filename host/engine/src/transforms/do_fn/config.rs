@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::Setup;
-use crate::transforms::plugin_use::{Params, PluginUse};
+use crate::deploy::{Params, PluginUse};
 
 const DEFAULT_CONCURRENCY: usize = 64;
 /// Each instance reserves 4 GiB of address space, and has about ten of the 65,530 mappings that Linux allows a process.
@@ -38,7 +38,7 @@ struct Config {
 }
 
 pub(super) struct Settings {
-    pub plugin: PluginUse,
+    pub plugin: Arc<PluginUse>,
     pub drop_late: bool,
     /// None unless its elements run in a pool.
     pub concurrency: Option<usize>,
@@ -61,13 +61,14 @@ pub(super) fn read(setup: &Setup<'_>) -> Result<Settings, Error> {
     let grants = config.get("allow").map(|allow| Grants::read(allow, setup.folder(), policy));
     let grants = Arc::new(grants.transpose()?.unwrap_or_default());
 
-    let plugin = PluginUse::new(setup, config, &plugin, params, limits)?.with_grants(grants.clone());
-    for need in &plugin.description().needs {
+    let mut plugin = PluginUse::new(setup, config, &plugin, params, limits)?;
+    for need in &plugin.description.needs {
         if let Some(Err(refusal)) = need.kind.grant_key().map(|key| grants.check(key, &need.name)) {
             return Err(config.error_in("allow", format!("the plugin needs `{}`: {refusal}", need.name)));
         }
     }
     let useful = rate_limit.map_or(usize::MAX, |rate| (rate * RATE_SECONDS).ceil() as usize);
     let concurrency = concurrency.or(grants.allows_calls().then_some(DEFAULT_CONCURRENCY.min(useful)));
-    Ok(Settings { plugin, drop_late, concurrency, ordered: ordered.unwrap_or(true) })
+    (plugin.settings.grants, plugin.settings.is_pooled) = (grants, concurrency.is_some());
+    Ok(Settings { plugin: plugin.into(), drop_late, concurrency, ordered: ordered.unwrap_or(true) })
 }

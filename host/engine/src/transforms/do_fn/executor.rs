@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use dofn_model::Bundle;
-use dofn_sandbox::{Cursor, Entry, PluginStep, Pool, Processed, Runner, SharedBackend};
+use dofn_sandbox::{Cursor, Entry, Pool, Processed, Seat, SharedBackend};
 use dofn_telemetry::Rejection;
 
 use super::DoFn;
@@ -15,57 +15,39 @@ use crate::transforms::Start;
 
 pub(super) enum Executor {
     /// An instance of the worker's own, which takes bundles.
-    Own(Box<Runner>),
+    Own(Seat, Option<SharedBackend>),
     Pooled(Arc<Pool>, Option<SharedBackend>),
 }
 
 impl Executor {
     pub(super) async fn start(do_fn: &DoFn, start: &Start<'_>, backend: Option<SharedBackend>) -> Result<Self> {
         match do_fn.pool(start) {
-            Some(pool) => pool.join().await.map(|()| Self::Pooled(pool, backend)),
-            None => do_fn.plugin.start(start, backend).await.map(|runner| Self::Own(runner.into())),
-        }
-    }
-
-    pub(super) fn step(&self) -> &PluginStep {
-        match self {
-            Self::Own(runner) => runner.step(),
-            Self::Pooled(pool, _) => pool.step(),
+            Some(pool) => pool.start().await.map(|()| Self::Pooled(pool, backend)),
+            None => start.seat().await.map(|seat| Self::Own(seat, backend)),
         }
     }
 
     /// Runs all the rows. No two may have the same state.
     pub(super) async fn run(&mut self, input: &Bundle, entry: Entry, out: &mut Outlet<'_>) -> Result<(), Halt> {
-        match self {
-            Self::Own(runner) => {
-                let mut cursor = Cursor::new(entry, input);
-                while advance(runner, input, &mut cursor, out).await? {}
-                Ok(())
-            }
-            Self::Pooled(pool, backend) => {
-                wave(pool, (&Arc::new(input.clone()), entry), 0..input.len(), backend.clone(), out).await
-            }
+        if let Self::Pooled(pool, backend) = self {
+            return wave(pool, (&Arc::new(input.clone()), entry), 0..input.len(), backend.clone(), out).await;
         }
+        let mut cursor = Cursor::new(entry, 0..input.len());
+        while self.advance(input, &mut cursor, out).await? {}
+        Ok(())
     }
 
-    pub(super) async fn stop(&mut self) -> Result<()> {
-        match self {
-            Self::Own(runner) => runner.stop().await,
-            Self::Pooled(pool, _) => pool.leave().await,
-        }
+    /// Makes one attempt on an instance of its own, and passes on what came of it. Says whether the cursor had rows left.
+    pub(super) async fn advance(
+        &self,
+        input: &Bundle,
+        cursor: &mut Cursor,
+        out: &mut Outlet<'_>,
+    ) -> Result<bool, Halt> {
+        let Self::Own(seat, backend) = self else { return Ok(false) };
+        let Some(processed) = out.attempt(seat, input, cursor, backend.as_ref()).await? else { return Ok(false) };
+        pass_on(processed, input, cursor.entry(), out).await.map(|()| true)
     }
-}
-
-/// Makes one attempt, and passes on what came of it. Says whether the cursor had rows left.
-pub(super) async fn advance(
-    runner: &mut Runner,
-    input: &Bundle,
-    cursor: &mut Cursor,
-    out: &mut Outlet<'_>,
-) -> Result<bool, Halt> {
-    let Some(processed) = runner.advance(input, cursor, out.recorder()).await? else { return Ok(false) };
-    out.exclude(processed.yielded);
-    pass_on(processed, input, cursor.entry, out).await.map(|()| true)
 }
 
 pub(super) async fn pass_on(

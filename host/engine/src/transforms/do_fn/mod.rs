@@ -20,22 +20,22 @@ use async_trait::async_trait;
 use dofn_model::pipeline::{Error, Input, suggest};
 use dofn_model::time::NO_TIMESTAMP;
 use dofn_model::{Bundle, WindowFn, Windowing};
-use dofn_sandbox::{Entry, Kind, Need, Plugin, Pool};
+use dofn_sandbox::{Entry, Kind, Need, Pool};
 
 use self::backend::{Binding, Host};
 use self::config::Settings;
 use self::executor::Executor;
 pub(crate) use self::pooled::{Relayed, deliver};
-use super::plugin_use::PluginUse;
 use super::{Operator, Start, Transform};
 use crate::Setup;
+use crate::deploy::PluginUse;
 use crate::keyed::Lateness;
 use crate::plan::Collection;
 use crate::registry::Role;
 use crate::run::{Halt, Outlet};
 
 struct DoFn {
-    plugin: PluginUse,
+    plugin: Arc<PluginUse>,
     /// One for each of the plugin's needs.
     bindings: Vec<Binding>,
     concurrency: Option<usize>,
@@ -44,7 +44,7 @@ struct DoFn {
 
 pub(super) fn plan(setup: &Setup<'_>) -> Result<Role, Error> {
     let Settings { plugin, drop_late, concurrency, ordered } = config::read(setup)?;
-    let description = plugin.description();
+    let description = &plugin.description;
     let refuse = |problem: &str| Err(setup.config.error_in("plugin", problem));
     if description.needs(|kind| kind == Kind::Combiner) {
         return refuse("the plugin is a combiner; name it in the `fn` of a `Combine`");
@@ -133,17 +133,17 @@ fn bind(setup: &Setup<'_>, Need { kind, name }: &Need) -> Result<Binding, Error>
 
 #[async_trait(?Send)]
 impl Transform for DoFn {
-    fn plugin(&self) -> Option<&Arc<Plugin>> {
-        Some(&self.plugin.plugin)
+    fn plugin(&self) -> Option<&Arc<PluginUse>> {
+        Some(&self.plugin)
     }
 
     fn output(&self, input: Collection) -> Collection {
-        let sets_times = self.plugin.description().needs(|kind| kind == Kind::EventTime);
+        let sets_times = self.plugin.description.needs(|kind| kind == Kind::EventTime);
         Collection { untimed: input.untimed.filter(|_| !sets_times), ..input }
     }
 
     fn iterates_groups(&self) -> bool {
-        self.plugin.description().needs(|kind| kind == Kind::Group)
+        self.plugin.description.needs(|kind| kind == Kind::Group)
     }
 
     fn concurrency(&self) -> Option<usize> {
@@ -159,13 +159,14 @@ impl Transform for DoFn {
 
 impl DoFn {
     fn needs_host(&self) -> bool {
-        self.plugin.description().needs(|kind| kind != Kind::EventTime && kind.grant_key().is_none())
+        self.plugin.description.needs(|kind| kind != Kind::EventTime && kind.grant_key().is_none())
     }
 
     /// The one that all workers share, if it has a concurrency.
     fn pool(&self, start: &Start<'_>) -> Option<Arc<Pool>> {
-        let (concurrency, threads) = self.concurrency.zip(start.pool_threads)?;
-        let make = || Pool::new(self.plugin.step(start), concurrency, threads.clone(), start.tracing.clone());
+        let (concurrency, switch) = (self.concurrency?, start.deployment?.switch.clone());
+        let (threads, metrics) = (start.pool_threads.clone(), start.step.info.metrics.clone());
+        let make = || Pool::new(switch, concurrency, threads, start.tracing.clone(), metrics);
         Some(self.pool.get_or_init(make).clone())
     }
 }
@@ -185,9 +186,5 @@ impl Operator for Fused {
             host.groups.clone_from(out.groups());
         }
         self.executor.run(input, Entry::Process, out).await
-    }
-
-    async fn stop(&mut self) -> Result<()> {
-        self.executor.stop().await
     }
 }

@@ -8,19 +8,19 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dofn_model::time::{END_OF_TIME, NO_TIMESTAMP};
 use dofn_model::{Bundle, Windowing};
-use dofn_sandbox::{Cursor, Entry, Plugin};
+use dofn_sandbox::{Cursor, Entry};
 use dofn_state::Table;
-use dofn_telemetry::StepSpan;
 
 use super::DoFn;
 use super::backend::{Host, lock};
-use super::executor::{Executor, about_timer, advance};
+use super::executor::{Executor, about_timer};
 use super::held::Held;
 use super::journal::Store;
 use super::pooled::wave;
 use super::state::State;
 use super::timers::{Due, runaway_reason};
-use crate::keyed::{Keyed, Lateness, Partition, Position, Receiver, Shape, Times, hash_key, owner_of};
+use crate::deploy::PluginUse;
+use crate::keyed::{Keyed, Lateness, Partition, Position, Receiver, Shape, Times, hash_key, owner_of, slot_of};
 use crate::plan::Collection;
 use crate::run::{Halt, Outlet, Payload};
 use crate::transforms::{Operator, Start, Transform, View};
@@ -42,7 +42,7 @@ pub(super) struct Partitioned {
 
 #[async_trait(?Send)]
 impl Transform for Partitioned {
-    fn plugin(&self) -> Option<&Arc<Plugin>> {
+    fn plugin(&self) -> Option<&Arc<PluginUse>> {
         self.do_fn.plugin()
     }
 
@@ -54,16 +54,14 @@ impl Transform for Partitioned {
         self.do_fn.concurrency
     }
 
-    async fn start(&self, start: &Start<'_>) -> Result<Box<dyn Operator>> {
-        let span = self.do_fn.plugin.step(start).span(Entry::Process).to_owned();
-        Ok(Box::new(Dealer { by_key: self.is_stateful, span, turn: 0, latest: self.latest.clone() }))
+    async fn start(&self, _: &Start<'_>) -> Result<Box<dyn Operator>> {
+        Ok(Box::new(Dealer { by_key: self.is_stateful, turn: 0, latest: self.latest.clone() }))
     }
 }
 
 /// The sending half.
 struct Dealer {
     by_key: bool,
-    span: StepSpan,
     turn: usize,
     latest: Arc<AtomicI64>,
 }
@@ -83,7 +81,7 @@ impl Operator for Dealer {
         }
         self.turn += 1;
         self.latest.fetch_max(input.timestamps.iter().copied().max().unwrap_or(NO_TIMESTAMP), Ordering::Relaxed);
-        out.reject(&self.span, input, failures).await?;
+        out.reject(&out.plugin_span(Entry::Process)?, input, failures).await?;
         for (partition, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let part = if rows.len() == input.len() { input.clone() } else { input.select(rows) };
             out.send(partition, Payload::Elements(part, Vec::new())).await?;
@@ -99,8 +97,8 @@ impl Keyed for Partitioned {
     }
 
     fn shape(&self) -> Shape {
-        let needs = self.do_fn.plugin.description().needs.iter().filter(|need| need.kind.is_keyed());
-        let slots = needs.map(|need| (need.kind.name().into(), need.name.clone())).collect();
+        let needs = self.do_fn.plugin.description.needs.iter().filter(|need| need.kind.is_keyed());
+        let slots = needs.map(slot_of).collect();
         let shape = Shape { slots, ..Shape::default() }.with("windowing", self.windowing);
         let shape =
             shape.with("use of state", self.is_stateful).with("holding for side inputs", !self.awaited.is_empty());
@@ -114,7 +112,7 @@ impl Keyed for Partitioned {
     async fn receiver(&self, start: &Start<'_>, partition: &Partition<'_>) -> Result<Box<dyn Receiver>> {
         let (DoFn { plugin, bindings, .. }, windowing) = (&self.do_fn, self.windowing);
         self.latest.fetch_max(partition.times.latest, Ordering::Relaxed);
-        let (needs, clock) = (&plugin.description().needs, start.plan.clock.clone());
+        let (needs, clock) = (&plugin.description.needs, start.plan.clock());
         let state = State::open(partition, needs, windowing, self.has_moving_watermark, clock)?;
         let host = Arc::new(Mutex::new(Host::new(start.step.info.name.clone(), bindings.clone(), Some(state))));
         let held =
@@ -155,7 +153,7 @@ impl Processor {
         if self.overlaps_elements() {
             return self.process_in_waves(&input, reach, out).await;
         }
-        let mut cursor = Cursor::new(Entry::Process, &input);
+        let mut cursor = Cursor::new(Entry::Process, 0..input.len());
         while cursor.row() < input.len() {
             let row = cursor.row();
             let stop = self.with_state(|state| {
@@ -168,9 +166,7 @@ impl Processor {
                 continue;
             }
             (lock(&self.host).rows, cursor.end) = (input.clone(), stop);
-            while let Executor::Own(runner) = &mut self.executor
-                && advance(runner, &input, &mut cursor, out).await?
-            {
+            while self.executor.advance(&input, &mut cursor, out).await? {
                 cursor.end = self.with_state(|state| Ok(state.timers.stop))?;
             }
         }
@@ -207,7 +203,7 @@ impl Processor {
         let Some(Due { timers, runaways }) = due else { return Ok(false) };
         out.step().metrics.timers.add(timers.len() + runaways.len());
         let failures = (0..runaways.len()).map(|row| (row, about_timer(&runaways, row, &runaway_reason()))).collect();
-        out.reject(self.executor.step().span(Entry::Timers), &runaways, failures).await?;
+        out.reject(&out.plugin_span(Entry::Timers)?, &runaways, failures).await?;
         let timers = Arc::new(timers);
         lock(&self.host).rows = timers.clone();
         self.executor.run(&timers, Entry::Timers, out).await?;
@@ -277,9 +273,5 @@ impl Receiver for Processor {
     fn each_table(&mut self, action: &mut dyn FnMut(&mut Table) -> Result<()>) -> Result<()> {
         self.held.iter_mut().try_for_each(|held| action(&mut held.table))?;
         self.with_state(|state| state.journal.tables.iter_mut().try_for_each(action))
-    }
-
-    async fn stop(&mut self) -> Result<()> {
-        self.executor.stop().await
     }
 }

@@ -9,11 +9,12 @@ use std::time::Instant;
 use anyhow::Result;
 use async_trait::async_trait;
 use dofn_model::Bundle;
-use dofn_sandbox::{Entry, Finished, Plugin, Pool, Processed, SharedBackend};
+use dofn_sandbox::{Entry, Finished, Pool, Processed, SharedBackend};
 
 use super::DoFn;
 use super::backend::Host;
 use super::executor::pass_on;
+use crate::deploy::PluginUse;
 use crate::plan::Collection;
 use crate::run::{Halt, InFlight, Outlet};
 use crate::transforms::{Operator, Start, Transform};
@@ -44,7 +45,7 @@ impl Relayed {
 
 #[async_trait(?Send)]
 impl Transform for Relayed {
-    fn plugin(&self) -> Option<&Arc<Plugin>> {
+    fn plugin(&self) -> Option<&Arc<PluginUse>> {
         self.do_fn.plugin()
     }
 
@@ -91,13 +92,7 @@ pub(crate) async fn deliver(finished: Vec<Finished>, out: &mut Outlet<'_>) -> Re
     let (mut finished, mut all) = (finished.into_iter().peekable(), Processed::default());
     while let Some(Finished { task, result, spans, .. }) = finished.next() {
         out.recorder().keep(spans);
-        let Processed { outputs, rejections, .. } = result?;
-        all.rejections.extend(rejections);
-        if all.outputs.is_empty() {
-            all.outputs = outputs;
-        } else {
-            all.outputs.iter_mut().zip(&outputs).for_each(|(all, own)| all.append(own));
-        }
+        all.append(result?);
         let is_full = all.outputs.iter().map(Bundle::bytes).sum::<usize>() >= BUNDLE_BYTES;
         if is_full || finished.peek().is_none_or(|next| !Arc::ptr_eq(&next.task.input, &task.input)) {
             pass_on(std::mem::take(&mut all), &task.input, task.entry, out).await?;

@@ -14,7 +14,7 @@ use hashbrown::hash_table::Entry;
 
 use super::journal::{Journal, Store};
 use super::timers::Timers;
-use crate::keyed::{Partition, Position, bag, hash_key, spread};
+use crate::keyed::{Partition, Position, bag, hash_key, slot_of, spread};
 
 /// The largest value that is loaded with a whole bundle's, and about the most of them all.
 const MAX_LOADED_VALUE: usize = 4 << 10;
@@ -25,8 +25,6 @@ pub(super) struct State {
     pub journal: Journal,
     pub windowing: Windowing,
     pub timers: Timers,
-    /// For each of the plugin's needs, its number in the tables.
-    numbers: Vec<u8>,
     scratch: Vec<u8>,
     warmed: Range<usize>,
 }
@@ -61,13 +59,13 @@ impl State {
         moves: bool,
         clock: Clock,
     ) -> Result<Self> {
-        let number = |need: &Need| match need.kind.is_keyed() {
-            true => partition.slots.iter().position(|(_, name)| *name == need.name).context("a slot has no number"),
-            false => Ok(0),
+        let numbered = |need: &Need| {
+            let number = partition.slots.iter().position(|slot| *slot == slot_of(need));
+            Ok((number.context("a timer has no number")? as u8, need.clone()))
         };
-        let numbers = needs.iter().map(|need| Ok(number(need)? as u8)).collect::<Result<Vec<u8>>>()?;
-        let timers = Timers::new(numbers.iter().copied().zip(needs), moves, clock);
-        Ok(Self { journal: Journal::open(partition)?, windowing, timers, numbers, scratch: Vec::new(), warmed: 0..0 })
+        let declared = needs.iter().filter(|need| need.kind.is_timer()).map(numbered).collect::<Result<_>>()?;
+        let timers = Timers::new(declared, moves, clock);
+        Ok(Self { journal: Journal::open(partition)?, windowing, timers, scratch: Vec::new(), warmed: 0..0 })
     }
 
     #[inline]
@@ -77,7 +75,7 @@ impl State {
 
     #[inline]
     pub(super) fn accessed<'a>(&self, rows: &'a Bundle, access: Access) -> Cell<'a> {
-        self.cell(rows, access.row, self.numbers[access.slot])
+        self.cell(rows, access.row, access.slot as u8)
     }
 
     /// Starts fetching from memory the state of the rows that come next.
@@ -85,7 +83,7 @@ impl State {
     fn warm(&mut self, rows: &Bundle, Access { row, slot, .. }: Access) {
         if !self.warmed.contains(&row) {
             self.warmed = row..rows.len().min(row + WARM);
-            let (is_global, number) = (self.windowing.is_global(), self.numbers[slot]);
+            let (is_global, number) = (self.windowing.is_global(), slot as u8);
             let positions = self.warmed.clone().map(|row| Cell::of(rows, row, is_global, number).position());
             self.journal.table(Store::Cells).warm(positions);
         }
@@ -107,11 +105,12 @@ impl State {
         Ok(self.journal.table(Store::Cells).get(position, key)?.map(<[u8]>::to_vec))
     }
 
-    /// The values of `count` rows, each once, and for each row the position of its own.
-    pub(super) fn load(&mut self, rows: &Bundle, first: Access, count: usize) -> Result<(Vec<u32>, BytesColumn)> {
+    /// The values of the `wanted` rows, each once, and for each row the position of its own.
+    pub(super) fn load(&mut self, rows: &Bundle, number: u8, wanted: &[usize]) -> Result<(Vec<u32>, BytesColumn)> {
+        let count = wanted.len();
         let (mut seen, mut cells) = (HashTable::<u32>::with_capacity(count), Vec::<Cell>::with_capacity(count));
-        let mut position_of = |row| {
-            let cell = self.accessed(rows, Access { row, ..first });
+        let mut position_of = |&row: &usize| {
+            let cell = self.cell(rows, row, number);
             let is_own = |&at: &u32| cells[at as usize] == cell;
             let rehash = |&at: &u32| spread(cells[at as usize].hash, cells[at as usize].end);
             match seen.entry(spread(cell.hash, cell.end), is_own, rehash) {
@@ -122,7 +121,7 @@ impl State {
                 }
             }
         };
-        let mut positions: Vec<u32> = (first.row..first.row + count).map(&mut position_of).collect();
+        let mut positions: Vec<u32> = wanted.iter().map(&mut position_of).collect();
 
         let (table, mut values) = (self.journal.table(Store::Cells), BytesColumn::with_capacity(cells.len(), 0));
         let mut is_loaded = Vec::with_capacity(cells.len());
@@ -140,9 +139,8 @@ impl State {
         Ok((positions, values))
     }
 
-    pub(super) fn store(&mut self, rows: &Bundle, first: Access, changed: &[u32], values: &BytesColumn) -> Result<()> {
-        let changed = changed.iter().map(|&row| first.row + row as usize);
-        let cells: Vec<_> = changed.map(|row| (row, self.accessed(rows, Access { row, ..first }))).collect();
+    pub(super) fn store(&mut self, rows: &Bundle, number: u8, changed: &[usize], values: &BytesColumn) -> Result<()> {
+        let cells: Vec<_> = changed.iter().map(|&row| (row, self.cell(rows, row, number))).collect();
         let mut values = values.iter();
         for cells in cells.chunks(WARM) {
             self.journal.table(Store::Cells).warm(cells.iter().map(|(_, cell)| cell.position()));

@@ -60,13 +60,7 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    pub(super) fn new<'a>(
-        needs: impl Iterator<Item = (u8, &'a Need)>,
-        has_moving_watermark: bool,
-        clock: Clock,
-    ) -> Self {
-        let declared =
-            needs.filter(|(_, need)| need.kind.is_timer()).map(|(number, need)| (number, need.clone())).collect();
+    pub(super) fn new(declared: Vec<(u8, Need)>, has_moving_watermark: bool, clock: Clock) -> Self {
         Self { declared, clock, has_moving_watermark, causes: Vec::new(), reach: START_OF_TIME, stop: 0 }
     }
 

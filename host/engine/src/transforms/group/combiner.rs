@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use dofn_model::{Bundle, BytesColumn};
-use dofn_sandbox::{Cursor, Entry, Runner};
+use dofn_sandbox::{Cursor, Entry, Seat};
 use dofn_telemetry::Rejection;
 
 use super::Spec;
 use crate::run::{Halt, Outlet};
 use crate::transforms::Start;
 
-pub(super) struct Caller(Runner);
+pub(super) struct Caller(Seat);
 
 /// What a combiner made of some rows.
 #[derive(Default)]
@@ -33,8 +33,7 @@ impl Answers {
 
 impl Caller {
     pub(super) async fn start(spec: &Spec, start: &Start<'_>) -> Result<Option<Self>> {
-        let Some(combiner) = &spec.combiner else { return Ok(None) };
-        Ok(Some(Self(combiner.plugin.start(start, None).await?)))
+        if spec.combiner.is_some() { start.seat().await.map(Self).map(Some) } else { Ok(None) }
     }
 
     pub(super) async fn call(
@@ -45,9 +44,8 @@ impl Caller {
     ) -> Result<Answers, Halt> {
         // An output inherits its parent's line, which tells whose it is.
         input.lines = (0..input.len() as u64).collect();
-        let (mut cursor, mut answers) = (Cursor::new(entry, &input), Answers::default());
-        while let Some(processed) = self.0.advance(&input, &mut cursor, out.recorder()).await? {
-            out.exclude(processed.yielded);
+        let (mut cursor, mut answers) = (Cursor::new(entry, 0..input.len()), Answers::default());
+        while let Some(processed) = out.attempt(&self.0, &input, &mut cursor, None).await? {
             for output in processed.outputs.iter().flat_map(Bundle::iter) {
                 answers.rows.push((output.line as usize, answers.values.len()));
                 answers.values.push(output.value);
@@ -56,12 +54,5 @@ impl Caller {
         }
         answers.rows.sort_unstable();
         Ok(answers)
-    }
-
-    pub(super) async fn stop(caller: &mut Option<Self>) -> Result<()> {
-        match caller {
-            Some(Self(runner)) => runner.stop().await,
-            None => Ok(()),
-        }
     }
 }

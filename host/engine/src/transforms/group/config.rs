@@ -11,8 +11,8 @@ use super::key::{GroupBy, label};
 use super::total::Function;
 use super::{Aggregate, Combiner, Grouping, Spec};
 use crate::Setup;
+use crate::deploy::{Params, PluginUse};
 use crate::keyed::{Lateness, Shape};
-use crate::transforms::plugin_use::{Params, PluginUse};
 
 const VALUES: &str = "values";
 
@@ -155,7 +155,7 @@ fn add_aggregate(setup: &Setup<'_>, spec: &mut Spec, name: &str, node: &Node) ->
     }
     let Plugin { plugin, params, limits } = function.read()?;
     let plugin = PluginUse::new(setup, function, &plugin, params, limits)?;
-    let description = plugin.description();
+    let description = &plugin.description;
     let problem = if spec.combiner.is_some() {
         "only one `fn` of a step can be a plugin"
     } else if !description.needs(|kind| kind == Kind::Combiner) {
@@ -167,7 +167,7 @@ fn add_aggregate(setup: &Setup<'_>, spec: &mut Spec, name: &str, node: &Node) ->
             position: spec.aggregates.len(),
             label: label(name),
             field: value.map(|field| spec.picker.add(&field)),
-            plugin,
+            plugin: plugin.into(),
         });
         return Ok(());
     };

@@ -25,7 +25,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use dofn_model::{Picker, Windowing};
-use dofn_sandbox::Plugin;
 use dofn_telemetry::StepSpan;
 
 pub(crate) use self::chunks::Groups;
@@ -33,8 +32,8 @@ pub(super) use self::config::{co_group_by_key, combine, group_by_key, group_into
 use self::key::GroupBy;
 pub(crate) use self::parts::Parts;
 use self::total::Function;
-use super::plugin_use::PluginUse;
 use super::{Operator, Start, Transform};
+use crate::deploy::PluginUse;
 use crate::keyed::{Keyed, Lateness, Partition, Receiver, Shape};
 use crate::plan::Collection;
 
@@ -76,7 +75,7 @@ struct Combiner {
     position: usize,
     label: Vec<u8>,
     field: Option<usize>,
-    plugin: PluginUse,
+    plugin: Arc<PluginUse>,
 }
 
 impl Spec {
@@ -103,8 +102,8 @@ impl Spec {
 
 #[async_trait(?Send)]
 impl Transform for Grouping {
-    fn plugin(&self) -> Option<&Arc<Plugin>> {
-        self.0.combiner.as_ref().map(|combiner| &combiner.plugin.plugin)
+    fn plugin(&self) -> Option<&Arc<PluginUse>> {
+        self.0.combiner.as_ref().map(|combiner| &combiner.plugin)
     }
 
     fn output(&self, input: Collection) -> Collection {

@@ -230,8 +230,4 @@ impl<W: Windows> Receiver for Grouper<W> {
         self.windows.tables().iter_mut().chain([&mut self.panes.clock]).try_for_each(&mut *action)?;
         action(&mut self.panes.chunks.table())
     }
-
-    async fn stop(&mut self) -> Result<()> {
-        Caller::stop(&mut self.combiner).await
-    }
 }

@@ -211,8 +211,4 @@ impl Operator for Sender {
     async fn flush(&mut self, out: &mut Outlet<'_>) -> Result<(), Halt> {
         self.spec.pool.send_all(&self.spec.aggregates, out).await
     }
-
-    async fn stop(&mut self) -> Result<()> {
-        Caller::stop(&mut self.combiner).await
-    }
 }
