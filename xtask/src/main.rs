@@ -67,7 +67,9 @@ fn cargo_with(profile: &str, subcommand: &str) -> Result<Command> {
 
 fn test(suite: Option<Suite>) -> Result<()> {
     // No suite selects packages: a different selection unifies features differently, and so rebuilds dependencies.
+    let features: &[&str] = if suite.is_none() { &["--no-default-features"] } else { &[] };
     let mut tests = cargo_with(TESTED, "test")?;
+    tests.args(features);
     match suite {
         // Many of these tests wait for a clock or for a guest's build, and would leave a small machine idle.
         None => _ = tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().max(4).to_string()),
@@ -83,7 +85,7 @@ fn test(suite: Option<Suite>) -> Result<()> {
         }
     }
     // With the tests, so that the binary is built with the features that their dependencies add.
-    run(cargo_with(TESTED, "build")?.args(["--bins", "--tests"]))?;
+    run(cargo_with(TESTED, "build")?.args(["--bins", "--tests"]).args(features))?;
     run(tests.env("DOFN_BIN", binary(TESTED, "dofn")?))
 }
 

@@ -30,13 +30,11 @@ impl Jobs {
         }
         Ok(clients)
     }
+}
 
-    /// Asks each job for a change, whatever the others say.
-    pub fn change(&self, step: &str, change: impl Fn(&Client, &str) -> Result<Event>) -> Result<ExitCode> {
-        let clients = self.connect(Some(step))?;
-        let failures = clients.iter().filter(|client| report(client, step, change(client, step)).is_none()).count();
-        Ok(if failures == 0 { ExitCode::SUCCESS } else { crate::FAILED.into() })
-    }
+/// The exit status of a change that each job was asked for, whatever the others said.
+pub fn status(events: impl Iterator<Item = Option<Event>>) -> ExitCode {
+    if events.filter(Option::is_none).count() == 0 { ExitCode::SUCCESS } else { crate::FAILED.into() }
 }
 
 /// Shows what came of a change.
@@ -56,6 +54,9 @@ fn only_job(step: Option<&str>) -> Result<Client> {
     let mut jobs = Client::of_running_jobs()?;
     if let (Some(step), 2..) = (step, jobs.len()) {
         jobs.retain(|client| client.job().ok().is_none_or(|job| job.steps.iter().any(|own| own.name == step)));
+        // One that did not answer may have ended meanwhile.
+        let running: Vec<String> = Client::of_running_jobs()?.iter().map(Client::to_string).collect();
+        jobs.retain(|client| running.contains(&client.to_string()));
         anyhow::ensure!(!jobs.is_empty(), "none of your running jobs has a step `{step}`");
     }
     if jobs.len() > 1 {

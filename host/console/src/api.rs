@@ -95,6 +95,14 @@ impl Quantiles {
     }
 }
 
+impl Versions {
+    /// The version that a rollback would take out.
+    pub fn latest(&self) -> Option<&Version> {
+        let with = |status| self.versions.iter().find(|version| version.status == status);
+        with(Status::Canary).or_else(|| with(Status::Serving))
+    }
+}
+
 impl From<History> for Versions {
     fn from(history: History) -> Self {
         let version = |version: &PluginVersion| {
@@ -147,6 +155,13 @@ pub struct Options {
     pub params: Option<Map<String, Value>>,
     pub canary: Option<Canary>,
     pub check_only: bool,
+}
+
+/// The body of `POST /api/steps/STEP/rollback`, if it has one.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rollback {
+    pub from: u32,
 }
 
 /// The body of every reply that is not a success.

@@ -1,16 +1,17 @@
 //! Calls a job's API.
 
+use std::convert::identity;
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use dofn_engine::Event;
 use reqwest::multipart::{Form, Part};
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
 use crate::address::with_host;
-use crate::api::{Job, Options, Problem, Versions};
+use crate::api::{Job, Options, Problem, Rollback, Versions};
 use crate::ticket::Ticket;
 use crate::token_from_environment;
 
@@ -66,32 +67,37 @@ impl Client {
 
     /// The job's name and steps.
     pub fn job(&self) -> Result<Job> {
-        self.call(Method::GET, &["job"], None)
+        self.call(Method::GET, &["job"], identity)
     }
 
     /// The versions of a step's plugin, and its deploys.
     pub fn versions(&self, step: &str) -> Result<Versions> {
-        self.call(Method::GET, &["steps", step, "versions"], None)
+        self.call(Method::GET, &["steps", step, "versions"], identity)
     }
 
     /// See [`Deployer::deploy`](dofn_engine::Deployer::deploy).
     pub fn deploy(&self, step: &str, wasm: Option<&[u8]>, options: &Options) -> Result<Event> {
         let form = Form::new().text("options", serde_json::to_string(options)?);
         let form = wasm.into_iter().fold(form, |form, wasm| form.part("plugin", Part::bytes(wasm.to_vec())));
-        self.call(Method::POST, &["steps", step, "deploy"], Some(form))
+        self.call(Method::POST, &["steps", step, "deploy"], |request| request.multipart(form))
     }
 
     /// See [`Deployer::promote`](dofn_engine::Deployer::promote).
     pub fn promote(&self, step: &str) -> Result<Event> {
-        self.call(Method::POST, &["steps", step, "promote"], None)
+        self.call(Method::POST, &["steps", step, "promote"], identity)
     }
 
     /// See [`Deployer::roll_back`](dofn_engine::Deployer::roll_back).
-    pub fn roll_back(&self, step: &str) -> Result<Event> {
-        self.call(Method::POST, &["steps", step, "rollback"], None)
+    pub fn roll_back(&self, step: &str, from: u32) -> Result<Event> {
+        self.call(Method::POST, &["steps", step, "rollback"], |request| request.json(&Rollback { from }))
     }
 
-    fn call<T: DeserializeOwned>(&self, method: Method, path: &[&str], form: Option<Form>) -> Result<T> {
+    fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T> {
         dofn_telemetry::install_crypto();
         let mut url = self.url.clone();
         url.path_segments_mut().map_err(|()| anyhow!("{self} has no path"))?.pop_if_empty().push("api").extend(path);
@@ -104,10 +110,9 @@ impl Client {
         let timeout = if method.is_safe() { READ_TIMEOUT } else { CHANGE_TIMEOUT };
         let request = http.connect_timeout(CONNECT_TIMEOUT).timeout(timeout).build()?.request(method, url);
         let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
-        let request = form.into_iter().fold(request, reqwest::RequestBuilder::multipart);
 
         let exchange = async {
-            let reply = request.send().await?;
+            let reply = body(request).send().await?;
             Ok::<_, reqwest::Error>((reply.status(), reply.bytes().await?))
         };
         let reply = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(exchange);

@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use dofn_engine::{Change, DeployError, Deployer, Event};
 use dofn_sandbox::MAX_FILE_SIZE;
 
-use crate::api::{Job, Options, Problem, Versions};
+use crate::api::{Job, Options, Problem, Rollback, Versions};
 use crate::guard::{Guard, MAX_OPTIONS, MAX_UPLOAD, too_large};
 
 pub(crate) struct Served {
@@ -57,7 +57,7 @@ pub(crate) fn router(served: Arc<Served>) -> Router {
         .route("/api/steps/{step}/versions", get(versions))
         .route("/api/steps/{step}/deploy", post(deploy))
         .route("/api/steps/{step}/promote", post(|served, step| change(served, step, Deployer::promote)))
-        .route("/api/steps/{step}/rollback", post(|served, step| change(served, step, Deployer::roll_back)))
+        .route("/api/steps/{step}/rollback", post(roll_back))
         .fallback(async || Failure(StatusCode::NOT_FOUND, "there is no such path; start at /api/job".into()))
         .layer(DefaultBodyLimit::max(MAX_UPLOAD))
         .layer(middleware::from_fn_with_state(served.clone(), admit))
@@ -98,6 +98,10 @@ async fn deploy(served: State<Arc<Served>>, step: Path<String>, mut parts: Multi
     let options = options.map_or(Ok(Options::default()), |json| serde_json::from_slice(&json));
     let Options { params, canary, check_only } = options.map_err(|error| wrong(format!("in `options`: {error}")))?;
     change(served, step, move |deployer, step| deployer.deploy(step, Change { wasm, params, canary, check_only })).await
+}
+
+async fn roll_back(served: State<Arc<Served>>, step: Path<String>, body: Option<Json<Rollback>>) -> Reply<Event> {
+    change(served, step, move |deployer, step| deployer.roll_back(step, body.map(|body| body.from))).await
 }
 
 async fn change(

@@ -36,6 +36,8 @@ pub fn pull(name: &str, cache: &Path, max_size: usize, say: &dyn Fn(&str)) -> Re
 
 fn fetch(reference: &Reference, cache: &Cache<'_>, max_size: usize, say: &dyn Fn(&str)) -> Result<PathBuf> {
     session::with_client(reference, async |client, auth| {
+        // Else a service for tokens that cannot be reached would look like a refusal.
+        client.auth(reference, auth, oci_client::RegistryOperation::Pull).await?;
         let layer = wasm_layer(client.pull_manifest(reference, auth).await?.0)?;
         let file = match cache.blob(&layer.digest) {
             Some(file) => file,

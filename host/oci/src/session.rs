@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use docker_credential::{CredentialRetrievalError as NoCredential, DockerCredential};
 use oci_client::client::{ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError as Error;
+use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 
@@ -31,6 +31,12 @@ fn may_lack_tls(registry: &str) -> bool {
     let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
     let is_listed = std::env::var(INSECURE).is_ok_and(|list| list.split(',').any(|listed| listed.trim() == registry));
     is_listed || host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// A certificate that is not trusted is no reason to send a password in the clear.
+fn lacks_tls(error: &anyhow::Error) -> bool {
+    let is_connecting = matches!(error.downcast_ref(), Some(Error::RequestError(error)) if error.is_connect());
+    is_connecting && !error.root_cause().to_string().contains("certificate")
 }
 
 fn credentials(registry: &str) -> Result<RegistryAuth> {
@@ -69,7 +75,8 @@ pub(crate) fn with_client<T>(
     dofn_telemetry::install_crypto();
     let (registry, runtime) =
         (reference.registry(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
-    let auth = credentials(registry)?;
+    // A helper often needs the network itself.
+    let auth = credentials(registry).map_err(|error| error.context(Unreachable))?;
     let attempt = |protocol| {
         let (connect_timeout, read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
         let client =
@@ -77,29 +84,31 @@ pub(crate) fn with_client<T>(
         runtime.block_on(work(&client, &auth))
     };
     let result = match attempt(ClientProtocol::Https) {
-        Err(error)
-            if may_lack_tls(registry)
-                && matches!(error.downcast_ref(), Some(Error::RequestError(it)) if it.is_connect()) =>
-        {
-            attempt(ClientProtocol::Http)
-        }
+        Err(error) if may_lack_tls(registry) && lacks_tls(&error) => attempt(ClientProtocol::Http),
         result => result,
     };
     runtime.shutdown_background();
-    result.map_err(|error| match error.downcast_ref() {
-        Some(Error::RequestError(_) | Error::ServerError { code: 429 | 500.., .. }) => error.context(Unreachable),
-        Some(
-            Error::UnauthorizedError { .. }
-            | Error::AuthenticationFailure(_)
-            | Error::ServerError { code: 401 | 403, .. },
-        ) => {
-            let had = if auth == RegistryAuth::Anonymous {
-                "Docker's config has no credentials for it"
-            } else {
-                "it refused the credentials"
-            };
-            error.context(format!("{had}; run `docker login {registry}`"))
+    result.map_err(|error| explain(error, registry, &auth))
+}
+
+fn explain(error: anyhow::Error, registry: &str, auth: &RegistryAuth) -> anyhow::Error {
+    let status = match error.downcast_ref() {
+        Some(Error::RequestError(_)) => return error.context(Unreachable),
+        Some(Error::ServerError { code, .. }) => *code,
+        Some(Error::UnauthorizedError { .. } | Error::AuthenticationFailure(_)) => 401,
+        Some(Error::RegistryError { envelope, .. }) => match envelope.errors.first().map(|first| &first.code) {
+            Some(OciErrorCode::Toomanyrequests) => 429,
+            Some(OciErrorCode::Unauthorized | OciErrorCode::Denied) => 401,
+            _ => 400,
+        },
+        _ => return error,
+    };
+    match (status, auth) {
+        (429 | 500.., _) => error.context(Unreachable),
+        (401 | 403, RegistryAuth::Anonymous) => {
+            error.context(format!("Docker's config has no credentials for it; run `docker login {registry}`"))
         }
+        (401 | 403, _) => error.context(format!("it refused the credentials; run `docker login {registry}`")),
         _ => error,
-    })
+    }
 }

@@ -53,6 +53,7 @@ pub(crate) struct Fault {
     pub culprit: Option<usize>,
     /// Whether earlier elements may have caused it, by leaking memory.
     pub may_be_inherited: bool,
+    pub is_timeout: bool,
 }
 
 impl Fault {
@@ -75,6 +76,7 @@ impl Fault {
             reason: Reason { message, backtrace: backtrace.or_else(|| error.downcast_ref().map(render)) },
             culprit: named.or(active).filter(|_| limit.is_none()),
             may_be_inherited: matches!(limit, Some(OverLimit::Memory(_))),
+            is_timeout: matches!(limit, Some(OverLimit::Time(_))),
         }
     }
 }

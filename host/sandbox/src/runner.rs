@@ -157,8 +157,12 @@ impl Runner {
         };
         let spoiler = failures.values().find(is_run_again).or_else(|| changed.iter().find_map(|row| failures.get(row)));
         if let Some((row, message)) = spoiler {
-            result =
-                Err(Fault { reason: fault::reason(message.clone()), culprit: Some(*row), may_be_inherited: false });
+            result = Err(Fault {
+                reason: fault::reason(message.clone()),
+                culprit: Some(*row),
+                may_be_inherited: false,
+                is_timeout: false,
+            });
         }
         if result.is_ok() { backend.commit() } else { backend.undo(None) }?;
         Ok(result)
@@ -215,6 +219,7 @@ impl Runner {
 
     fn recover(&mut self, fault: Fault, attempt: Attempt, rows: Range<usize>, track: &mut Track) {
         self.step.metrics.restarts.add(1);
+        self.step.metrics.timeouts.add(usize::from(fault.is_timeout && rows.len() == 1));
         let was_used = std::mem::take(&mut self.instance_is_used);
         let (alone, sizer) = (rows.len() == 1, &mut self.sizers[track.entry as usize]);
         match fault.culprit.or(alone.then_some(0)) {

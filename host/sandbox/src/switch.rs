@@ -109,7 +109,7 @@ impl Switch {
     /// Later versions are set up on `threads`, and all are torn down there. They must have I/O and time.
     pub fn new(first: PluginStep, threads: Handle) -> Arc<Self> {
         let (sender, failures) = mpsc::unbounded_channel();
-        let serving = Version::new(first, Disposal { threads, failures: sender, is_closing: Arc::default() });
+        let serving = Version::new(first, Disposal { threads, failures: sender });
         Arc::new(Self { lineup: Some(Lineup::new(serving, None)).into(), seats: 0.into(), failures: failures.into() })
     }
 
@@ -157,7 +157,7 @@ impl Switch {
     /// Waits for the work on every version to end, and tears them down.
     pub async fn close(&self) -> Result<()> {
         let last = self.current().take();
-        last.into_iter().for_each(|last| last.serving.disposal.is_closing.store(true, Ordering::Relaxed));
+        last.into_iter().for_each(|last| last.serving.is_last.store(true, Ordering::Relaxed));
         let (mut failures, mut result) = (self.failures.lock().await, Ok(()));
         while let Some(failure) = failures.recv().await {
             result = result.and(Err(failure));

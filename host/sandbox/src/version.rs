@@ -1,7 +1,7 @@
 //! The instances of one version in one step. They are torn down when nothing refers to the version any more.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -17,6 +17,8 @@ pub struct Version {
     pub(crate) step: Arc<PluginStep>,
     seats: Mutex<Vec<Runners>>,
     pub(crate) disposal: Disposal,
+    /// Whether it served when the step ended. If not, a teardown that fails is only logged.
+    pub(crate) is_last: AtomicBool,
 }
 
 /// Those of one worker, or of a pool.
@@ -31,8 +33,6 @@ struct Runners {
 pub(crate) struct Disposal {
     pub threads: Handle,
     pub failures: mpsc::UnboundedSender<anyhow::Error>,
-    /// Whether the step has ended. Until then, a teardown that fails is only logged.
-    pub is_closing: Arc<AtomicBool>,
 }
 
 /// A runner that goes back to its seat when this is dropped.
@@ -44,7 +44,7 @@ pub(crate) struct Lent<'a> {
 
 impl Version {
     pub(crate) fn new(step: PluginStep, disposal: Disposal) -> Arc<Self> {
-        Arc::new(Self { step: step.into(), seats: Mutex::default(), disposal })
+        Arc::new(Self { step: step.into(), seats: Mutex::default(), disposal, is_last: false.into() })
     }
 
     /// Its plugin.
@@ -89,11 +89,12 @@ impl Version {
 
 impl Drop for Version {
     fn drop(&mut self) {
-        for mut runner in std::mem::take(&mut *self.seats()).into_iter().flat_map(|seat| seat.idle) {
-            let Disposal { threads, failures, is_closing } = self.disposal.clone();
+        let seats = std::mem::take(&mut *self.seats());
+        for mut runner in seats.into_iter().flat_map(|seat| seat.idle) {
+            let (Disposal { threads, failures }, is_last) = (self.disposal.clone(), *self.is_last.get_mut());
             threads.spawn(async move {
                 match runner.stop().await {
-                    Err(error) if is_closing.load(Ordering::Relaxed) => drop(failures.send(error)),
+                    Err(error) if is_last => drop(failures.send(error)),
                     result => runner.excuse(result),
                 }
                 // The channel has to stay open until now.

@@ -52,6 +52,8 @@ pub struct VersionMetrics {
     pub elements: Counter,
     /// Those that it failed.
     pub failures: Counter,
+    /// Those that it failed by running past its time limit.
+    pub timeouts: Counter,
     /// Those that it failed on trial, and that the version before it then processed.
     pub rescued: Counter,
     /// Those that it failed on trial after a call, and that therefore did not run again.

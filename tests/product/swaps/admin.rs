@@ -100,6 +100,10 @@ fn a_deploy_to_several_processes_changes_all_of_them_or_none() {
 
     jobs[0].deploy("v=2").args(&["--console", &format!("{second},{second}")]).succeeds().says_times("deployed #2", 2);
     jobs.iter_mut().for_each(|job| assert_eq!(job.exchange(&["x"]), ["2 x"]));
+    // Where one process still has a canary, a rollback is of that alone.
+    jobs[1].deploy("v=3").args(&["--canary", "100%"]).succeeds();
+    jobs[0].command("rollback").args(&["--console", &second]).succeeds();
+    jobs.iter_mut().for_each(|job| assert_eq!(job.exchange(&["x"]), ["2 x"]));
     jobs[0].command("rollback").args(&["--console", &second]).succeeds();
     jobs.iter_mut().for_each(|job| assert_eq!(job.exchange(&["x"]), ["1 x"]));
 }

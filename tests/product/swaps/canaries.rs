@@ -159,3 +159,14 @@ fn a_step_with_no_error_output_promotes_no_canary_that_it_had_to_rescue() {
     job.exchange(&numbered(2_000));
     job.process.await_stderr("is gone: it failed 2 of 2000 elements");
 }
+
+#[test]
+fn one_element_that_hangs_ends_a_trial_and_a_canarys_teardown_cannot_fail_the_job() {
+    let project = Project::new();
+    let mut job = project.live(project.first_version("v=1").with("limits", json!({"timeout": "200ms"})));
+    job.deploy("v=2 sleep=60000").args(&["--canary", "100%"]).succeeds();
+    assert_eq!(job.exchange(&["x"]), ["1 x"]);
+    job.process.await_stderr("its first failure: the plugin ran past its time limit");
+    job.deploy("v=3 teardown=fail").args(HALF).succeeds();
+    job.finish().says("teardown failed");
+}

@@ -93,3 +93,15 @@ fn damage_to_the_saved_deploys_is_an_error_that_says_what_to_remove() {
     fs::remove_dir_all(folder).unwrap();
     resume().succeeds().prints(&["1 0"]);
 }
+
+#[test]
+fn a_restart_takes_the_version_that_was_refused_for_needing_one() {
+    let project = Project::new();
+    let step = project.first_version("v=1");
+    let job = start(&project, step.clone());
+    job.deploy("v=2").succeeds();
+    job.deploy("v=3 need=value:n").exits(1).says("that takes a restart");
+    job.finish();
+    project.chameleon("plugin.wasm", "v=3 need=value:n");
+    assert_eq!(next(&mut start(&project, step)), "3 0 n=1");
+}

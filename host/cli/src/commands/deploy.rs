@@ -109,10 +109,13 @@ impl Deploy {
         let mut changed = Vec::new();
         for client in &clients {
             let Some(event) = report(client, step, deploy(client, &options)) else {
-                changed.into_iter().for_each(|client| drop(report(client, step, Client::roll_back(client, step))));
+                changed
+                    .into_iter()
+                    .for_each(|(client, version)| drop(report(client, step, Client::roll_back(client, step, version))));
                 return Ok(crate::FAILED.into());
             };
-            changed.extend([Action::Deployed, Action::Canary].contains(&event.action).then_some(client));
+            changed
+                .extend([Action::Deployed, Action::Canary].contains(&event.action).then_some((client, event.version)));
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use dofn_console::Client;
 
-use crate::jobs::Jobs;
+use crate::jobs::{Jobs, report, status};
 
 /// Give a step's canary all its elements
 #[derive(clap::Args)]
@@ -19,6 +18,7 @@ pub struct Promote {
 
 impl Promote {
     pub fn execute(self) -> Result<ExitCode> {
-        self.jobs.change(&self.step, Client::promote)
+        let (step, clients) = (&self.step, self.jobs.connect(Some(&self.step))?);
+        Ok(status(clients.iter().map(|client| report(client, step, client.promote(step)))))
     }
 }

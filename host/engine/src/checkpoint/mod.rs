@@ -149,7 +149,8 @@ impl Storage {
             let saved = manifest.step(&step.name);
             (saved.totals, saved.first_failure, saved.times) = (step.totals(), step.first_failure.get().cloned(), None);
             if let (Some(shape), Some(plugin)) = (&mut saved.shape, &step.plugin) {
-                shape.slots = plugin.history().with_added(&shape.slots);
+                let history = plugin.history();
+                (shape.slots, shape.added) = (history.with_added(&shape.slots), history.with_added(&shape.added));
             }
         }
         manifest

@@ -23,9 +23,9 @@ pub(super) fn fit(
     fitted.finished = saved.finished;
     for (step, history) in plan.steps.iter().zip(deployed) {
         let name = &*step.info.name;
-        let mut fresh = SavedStep { kind: step.info.kind.clone(), shape: shape_of(step), ..SavedStep::default() };
+        let fresh = SavedStep { kind: step.info.kind.clone(), shape: shape_of(step), ..SavedStep::default() };
         let stored = saved.steps.get_mut(name).and_then(|old| old.shape.as_mut());
-        if let (Some(history), Some(stored), Some(planned)) = (history, stored, &mut fresh.shape) {
+        if let (Some(history), Some(stored), Some(planned)) = (history, stored, &fresh.shape) {
             history.excuse(stored, planned);
         }
         let step = match saved.steps.remove(name) {
@@ -50,7 +50,7 @@ pub(super) fn fit(
 
 fn shape_of(step: &PlannedStep) -> Option<Shape> {
     match &step.role {
-        Role::Source(source) => Some(Shape { settings: source.shape.clone(), slots: Vec::new() }),
+        Role::Source(source) => Some(Shape { settings: source.shape.clone(), ..Shape::default() }),
         role => role.keyed().map(|keyed| keyed.shape()),
     }
 }
@@ -80,11 +80,11 @@ fn fit_shape(old: Shape, new: Shape) -> Result<Shape> {
         let show = |value: &str| if value.is_empty() { "none".into() } else { value.to_string() };
         ensure!(was == now, "its {setting} has changed from {} to {}", show(was), show(now));
     }
-    if let Some((kind, name)) = old.slots.iter().find(|slot| !new.slots.contains(slot)) {
+    if let Some((kind, name)) = old.slots.iter().find(|slot| !new.slots.contains(slot) && !old.added.contains(slot)) {
         bail!("its plugin no longer has the {kind} `{name}`, so what is stored in it would be lost");
     }
     let added: Vec<_> = new.slots.into_iter().filter(|slot| !old.slots.contains(slot)).collect();
     let slots = [old.slots, added].concat();
     ensure!(slots.len() <= MAX_SLOTS, "it has more than {MAX_SLOTS} states and timers");
-    Ok(Shape { settings: new.settings, slots })
+    Ok(Shape { settings: new.settings, slots, added: old.added })
 }

@@ -67,6 +67,7 @@ impl Canary {
 struct Tally {
     elements: u64,
     failures: u64,
+    timeouts: u64,
     rescued: u64,
     failed_after_calls: u64,
     bundles: u64,
@@ -79,6 +80,7 @@ impl Tally {
             // Failures are counted after their elements, so they are read first.
             rescued: metrics.rescued.get() - self.rescued,
             failed_after_calls: metrics.failed_after_calls.get() - self.failed_after_calls,
+            timeouts: metrics.timeouts.get() - self.timeouts,
             failures: metrics.failures.get() - self.failures,
             elements: metrics.elements.get() - self.elements,
             bundles: metrics.bundles.get() - self.bundles,
@@ -121,7 +123,9 @@ impl Judge {
         let expected = elements as f64 * serving.failures as f64 / serving.elements.max(1) as f64;
         let excess =
             canary.rescued as f64 + (canary.failed_after_calls as f64 - expected - 3.0 * expected.sqrt()).max(0.0);
-        if excess > max_failures * elements as f64 && (is_due || excess >= LEAST_FAILURES) {
+        // Each element that hangs holds up the old version's results behind it.
+        let hangs = canary.timeouts > 0 && canary.rescued > 0;
+        if hangs || (excess > max_failures * elements as f64 && (is_due || excess >= LEAST_FAILURES)) {
             let failures = canary.rescued + canary.failed_after_calls;
             return Some(Verdict::RollBack(format!("it failed {failures} of {elements} elements")));
         }

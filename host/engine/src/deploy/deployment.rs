@@ -128,9 +128,8 @@ impl Deployment {
 
     pub(super) fn deploy(self: &Arc<Self>, change: Change, by: Cause) -> Result<Event> {
         let (_turn, mut before) = self.begin();
-        change.wasm.iter().for_each(|wasm| before.note_offer(digest_of(wasm), by));
         let only_checks = change.check_only;
-        self.try_deploy(before.clone(), change, by).inspect_err(|error| {
+        self.try_deploy(&mut before, change, by).inspect_err(|error| {
             if !only_checks {
                 self.note_refusal(before, by, error);
             }
@@ -150,22 +149,32 @@ impl Deployment {
         *self.workshop.planned.history() = history;
     }
 
-    fn try_deploy(self: &Arc<Self>, mut history: History, change: Change, by: Cause) -> Result<Event> {
+    /// `before` is what the history should be if the version is refused.
+    fn try_deploy(self: &Arc<Self>, before: &mut History, change: Change, by: Cause) -> Result<Event> {
         let (Change { wasm, params, canary, check_only }, workshop) = (change, &self.workshop);
-        let (serving, was) = (self.switch.lineup()?.serving.clone(), history.version(history.serving).clone());
+        // Not the version itself, which the end of the job would wait for.
+        let (serving, mut history) = (self.switch.lineup()?.serving.plugin().clone(), before.clone());
+        let was = history.version(history.serving).clone();
         let (plugin, copy) = match wasm.filter(|wasm| digest_of(wasm) != was.plugin.digest) {
             Some(wasm) => {
                 (workshop.plugins.compile(&wasm, &workshop.planned.settings.limits)?, Some(Wasm::new(&wasm)?))
             }
-            None => (serving.plugin().clone(), was.copy),
+            None => (serving.clone(), was.copy),
         };
         let params = params.map(|params| serde_json::Value::Object(params).to_string()).or(was.params);
         let number = history.admit(&plugin.identity, params.filter(|own| *own != workshop.planned.params), copy);
-        if number == was.number {
-            return match history.canary.filter(|_| !check_only) {
-                Some(_) => self.end_trial(history, by, "the version before it was deployed again"),
-                None => Ok(history.event(Action::Unchanged, by, number, "")),
-            };
+        if by == Cause::Watch {
+            history.offered.clear();
+        }
+        history.note_offer(&plugin.identity.digest);
+        if number == was.number && check_only {
+            return Ok(history.event(Action::Unchanged, by, number, ""));
+        } else if number == was.number && history.canary.is_some() {
+            return self.end_trial(history, by, "the version before it was deployed again");
+        } else if number == was.number {
+            workshop.save(&history)?;
+            *workshop.planned.history() = history;
+            return Ok(before.event(Action::Unchanged, by, number, ""));
         }
         if let Some(canary) = &canary {
             canary.check()?;
@@ -173,7 +182,9 @@ impl Deployment {
             ensure!(!is_combiner, "a combiner cannot have a canary, since its accumulators are merged across workers");
         }
         let step = workshop.fit(&mut history, number, plugin.clone())?;
-        check_state(&serving.plugin().description, &plugin.description)?;
+        check_state(&serving.description, &plugin.description)?;
+        // A restart may be what a version that does not fit needs, but it is no cure for one that fails from here on.
+        before.note_offer(&plugin.identity.digest);
         let version = self.set_up(step, if check_only { 0.0 } else { canary.map_or(1.0, |canary| canary.share) })?;
         if check_only {
             return Ok(history.event(Action::Checked, by, was.number, ""));
@@ -193,7 +204,7 @@ impl Deployment {
         let judge = Judge::new(Canary { max_failures, ..canary }, was.metrics, history.version(number).metrics.clone());
         let trial = Trial::new(version, canary.share);
         trial::follow(self, &trial, judge)?;
-        self.commit(history, serving, Some(trial))
+        self.commit(history, self.switch.lineup()?.serving.clone(), Some(trial))
     }
 
     /// `is_meant` tells the trial that a verdict was about from one that has begun since.
@@ -225,8 +236,10 @@ impl Deployment {
         self.commit(history, self.switch.lineup()?.serving.clone(), None)
     }
 
-    pub(super) fn roll_back(&self) -> Result<Event> {
+    pub(super) fn roll_back(&self, from: Option<u32>) -> Result<Event> {
         let (_turn, mut history) = self.begin();
+        let latest = history.canary.map_or(history.serving, |canary| canary.version);
+        ensure!(from.is_none_or(|from| from == latest), "the step has changed meanwhile, and is on #{latest}");
         if history.canary.is_some() {
             return self.end_trial(history, Cause::Command, "it was rolled back");
         }

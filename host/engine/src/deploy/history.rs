@@ -34,10 +34,10 @@ pub struct History {
     /// The latest last.
     pub events: VecDeque<Event>,
     /// The states that versions have added to those that the step was planned with.
-    pub(crate) added: Vec<Slot>,
+    pub(super) added: Vec<Slot>,
     /// A hash of the `plugin` and the `params` in the pipeline file.
     pub(super) config: u64,
-    /// The digest of the pipeline's plugin when the job last looked, and those that the step has been offered since.
+    /// The digest of the pipeline's plugin when the job last took it, and those that it has tried to set up since.
     pub(super) offered: Vec<String>,
 }
 
@@ -188,13 +188,11 @@ impl History {
         self.previous.drain(..self.previous.len().saturating_sub(MAX_PREVIOUS));
     }
 
-    pub(super) fn note_offer(&mut self, digest: String, by: Cause) {
-        if by == Cause::Watch {
-            self.offered.clear();
-        } else if self.offered.len() > MAX_VERSIONS {
+    pub(super) fn note_offer(&mut self, digest: &str) {
+        if self.offered.len() > MAX_VERSIONS {
             self.offered.remove(1);
         }
-        self.offered.push(digest);
+        self.offered.push(digest.into());
     }
 
     pub(super) fn event(&self, action: Action, by: Cause, version: u32, detail: &str) -> Event {
@@ -225,9 +223,8 @@ impl History {
         slots.iter().chain(self.added.iter().filter(|slot| !slots.contains(slot))).cloned().collect()
     }
 
-    /// Lets a checkpoint's shape differ from the plan's in the ways that deploys have made it.
-    pub(crate) fn excuse(&self, stored: &mut Shape, planned: &mut Shape) {
-        planned.slots = self.with_added(&planned.slots);
+    /// Lets a checkpoint be of a plugin with another name than the plan's, if the step has had both.
+    pub(crate) fn excuse(&self, stored: &mut Shape, planned: &Shape) {
         let is_known = |name: &&String| self.versions.iter().any(|version| Shape::show(&version.plugin.name) == **name);
         if let (Some(was), Some(now)) =
             (stored.settings.get_mut(NAME_SETTING), planned.settings.get(NAME_SETTING).filter(is_known))

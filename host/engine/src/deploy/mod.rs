@@ -98,9 +98,10 @@ impl Deployer {
         self.change(step, |step| step.promote(Cause::Command, "", |_| true))
     }
 
-    /// Ends the step's trial or, if it has none, goes back to the version that served before.
-    pub fn roll_back(&self, step: &str) -> Result<Event, DeployError> {
-        self.change(step, |step| step.roll_back())
+    /// Ends the step's trial or, if it has none, goes back to the version that served before. It is refused
+    /// unless the version that would go is `from`, since a canary may just have been rolled back by itself.
+    pub fn roll_back(&self, step: &str, from: Option<u32>) -> Result<Event, DeployError> {
+        self.change(step, |step| step.roll_back(from))
     }
 
     /// Has each step follow its plugin's file or source folder until the job ends.

@@ -127,6 +127,9 @@ pub(crate) struct Shape {
     pub settings: BTreeMap<String, String>,
     /// In the order of their numbers in the tables.
     pub slots: Vec<Slot>,
+    /// Those of them that deploys added, which a version that is rolled back to lacks.
+    #[serde(default)]
+    pub added: Vec<Slot>,
 }
 
 impl Shape {
