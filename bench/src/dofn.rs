@@ -57,13 +57,18 @@ impl<'a> Runner<'a> {
         command
     }
 
+    /// Where its receiver takes OTLP over gRPC.
+    pub fn endpoint(&self) -> String {
+        format!("http://{}", self.receiver.address)
+    }
+
     pub fn exporting<'c>(&self, command: &'c mut Command, sampling: Sampling) -> &'c mut Command {
         let sampler = match sampling {
             Sampling::Off => ";otel.traces.sampler=always_off",
             Sampling::Default => "",
             Sampling::All => ";otel.traces.sampler=always_on",
         };
-        let properties = format!("otel.exporter.otlp.endpoint=http://{}{sampler}", self.receiver.address);
+        let properties = format!("otel.exporter.otlp.endpoint={}{sampler}", self.endpoint());
         command.arg("--otel-properties").arg(properties)
     }
 

@@ -3,6 +3,7 @@
 mod calls;
 mod digest;
 mod dofn;
+mod kafka;
 mod keyed;
 mod languages;
 mod measure;
@@ -52,6 +53,8 @@ enum Benchmark {
     Languages(languages::Selection),
     /// Replacing the plugin of a job at full load
     Swap(swap::Selection),
+    /// Scoring from one Kafka topic to another
+    Kafka,
 }
 
 fn main() -> ExitCode {
@@ -69,6 +72,7 @@ fn run(options: &Options) -> Result<()> {
         Benchmark::Calls,
         Benchmark::Languages(Default::default()),
         Benchmark::Swap(Default::default()),
+        Benchmark::Kafka,
     ];
     for benchmark in options.benchmark.as_ref().map_or(&all[..], std::slice::from_ref) {
         let mut report = Report::new(options.runs);
@@ -77,6 +81,7 @@ fn run(options: &Options) -> Result<()> {
             Benchmark::Keyed(selection) => keyed::run(options, selection, &mut report),
             Benchmark::Calls => calls::run(options, &mut report),
             Benchmark::Languages(selection) => languages::run(options, selection, &mut report),
+            Benchmark::Kafka => kafka::run(options, &mut report),
             Benchmark::Swap(selection) => swap::run(options, selection, &mut report),
         };
         // What was measured before a failure took minutes, and still holds.

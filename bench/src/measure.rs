@@ -22,9 +22,23 @@ pub struct Cost {
 
 /// Runs the command to a successful end. Its standard error goes to `log`, and is shown if it fails.
 pub fn measure(command: &mut Command, log: &Path) -> Result<Cost> {
+    measure_while(command, log, |_| Ok(()))
+}
+
+/// As [`measure`], for a job that has no end: it is asked to stop once `wait` returns.
+pub fn measure_until(command: &mut Command, log: &Path, wait: impl FnOnce() -> Result<()>) -> Result<Cost> {
+    measure_while(command, log, |pid| wait().and(terminate(pid)))
+}
+
+pub fn terminate(pid: u32) -> Result<()> {
+    xtask::run(Command::new("kill").arg(pid.to_string()))
+}
+
+fn measure_while(command: &mut Command, log: &Path, meanwhile: impl FnOnce(u32) -> Result<()>) -> Result<Cost> {
     command.stderr(File::create(log)?);
     let start = Instant::now();
     let child = command.spawn().map_err(|error| xtask::cannot_start(command, error))?;
+    let waited = meanwhile(child.id());
     let (status, usage) = wait_with_usage(child.id())?;
     let wall_seconds = start.elapsed().as_secs_f64();
     if !status.success() {
@@ -32,6 +46,7 @@ pub fn measure(command: &mut Command, log: &Path) -> Result<Cost> {
         let end = String::from_utf8_lossy(&log[log.len().saturating_sub(8 << 10)..]);
         bail!("`{}` failed ({status}):\n{end}", xtask::command_line(command));
     }
+    waited?;
 
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     let rss_unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };

@@ -90,8 +90,11 @@ fn notes(step: &StepInfo) -> Vec<String> {
         let number = if versions.len() > 1 { format!(" #{}", version.number) } else { String::new() };
         version_notes(&version.metrics).into_iter().map(move |note| format!("{}{number}: {note}", step.name))
     });
-    let timers = Some(step.metrics.timers.get()).filter(|&count| count > 0);
-    let timers = timers.map(|count| format!("timers fired: {}", HumanCount(count)));
+    let counts = [("timers fired", &step.metrics.timers), ("repeats dropped", &step.metrics.repeats)];
+    let counts = counts.into_iter().filter(|(_, count)| count.get() > 0);
+    let counts = counts.map(|(what, count)| format!("{what}: {}", HumanCount(count.get())));
+    let backlog = step.outside().splits.values().filter_map(|split| split.backlog).sum::<u64>();
+    let backlog = (backlog > 0).then(|| format!("backlog: {}", HumanCount(backlog)));
     let side_inputs = step.side_inputs.iter().map(|(name, side)| {
         let [written, read] =
             [side.metrics.outputs[0].bytes.get(), side.metrics.bytes_read.get()].map(|it| show_size(it as usize));
@@ -100,7 +103,9 @@ fn notes(step: &StepInfo) -> Vec<String> {
     });
     let watermark = step.watermark().filter(|&watermark| watermark < END_OF_TIME);
     let watermark = watermark.map(|watermark| format!("watermark {}", dofn_model::time::display(watermark)));
-    of_versions.chain(side_inputs.chain(timers).chain(watermark).map(|note| format!("{}: {note}", step.name))).collect()
+    of_versions
+        .chain(side_inputs.chain(counts).chain(backlog).chain(watermark).map(|note| format!("{}: {note}", step.name)))
+        .collect()
 }
 
 fn version_notes(metrics: &VersionMetrics) -> Vec<String> {

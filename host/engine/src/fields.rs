@@ -21,6 +21,8 @@ pub struct Fields {
 pub struct Foresight {
     /// Whether they all fail what is not JSON, so that the source need not check.
     pub parses_json: bool,
+    /// Whether a plugin will ask for elements' ids.
+    pub needs_ids: bool,
     /// The fields that they will pick.
     pub(crate) fields: Vec<String>,
 }

@@ -1,5 +1,7 @@
 //! The transforms that a pipeline can name.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,12 +27,23 @@ pub struct Setup<'a> {
     pub(crate) gates: &'a Gates,
     pub(crate) folder: &'a Path,
     pub(crate) plugins: &'a Plugins,
+    pub(crate) common: &'a RefCell<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Setup<'_> {
     /// The folder that the step's paths are relative to.
     pub fn folder(&self) -> &Path {
         self.folder
+    }
+
+    /// The pipeline's one `T`, through which the steps of a connector work together.
+    pub fn common<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut all = self.common.borrow_mut();
+        all.iter().find_map(|known| known.clone().downcast().ok()).unwrap_or_else(|| {
+            let first = Arc::<T>::default();
+            all.push(first.clone());
+            first
+        })
     }
 
     /// A path from the step's config.

@@ -8,8 +8,9 @@ use dofn_model::pipeline::ErrorHandling;
 use dofn_model::time::START_OF_TIME;
 use dofn_telemetry::{Identity, Rejection, StepMetrics};
 
-use crate::History;
 use crate::deploy::PluginUse;
+use crate::run::SourceClock;
+use crate::{History, Outside};
 
 /// A step of a planned job.
 pub struct StepInfo {
@@ -31,6 +32,9 @@ pub struct StepInfo {
     pub(crate) earlier: OnceLock<(u64, u64)>,
     /// Of each inlet that feeds it.
     pub(crate) watermarks: Mutex<Vec<Arc<AtomicI64>>>,
+    pub(crate) outside: Mutex<Outside>,
+    /// Of a source.
+    pub(crate) clock: OnceLock<Arc<Mutex<SourceClock>>>,
 }
 
 impl StepInfo {
@@ -49,6 +53,16 @@ impl StepInfo {
     pub fn watermark(&self) -> Option<i64> {
         let inlets = self.watermarks.lock().unwrap_or_else(PoisonError::into_inner);
         inlets.iter().map(|inlet| inlet.load(Ordering::Relaxed)).min().filter(|&least| least != START_OF_TIME)
+    }
+
+    /// How the system that it reads or writes is doing.
+    pub fn outside(&self) -> Outside {
+        let mut outside = self.outside.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if let Some(clock) = self.clock.get() {
+            let clock = clock.lock().unwrap_or_else(PoisonError::into_inner);
+            outside.splits.iter_mut().for_each(|(&split, info)| info.watermark = clock.of_split(split));
+        }
+        outside
     }
 
     pub(crate) fn follow_watermark(&self, inlet: Arc<AtomicI64>) {

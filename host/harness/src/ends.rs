@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use dofn_engine::{Decoded, Feed, Mark, Resource, Resumption, Sink, Source, Writer};
+use dofn_engine::{Decoded, Feed, Mark, Opening, Sink, Source, Writer};
 use dofn_model::time::{self, Clock};
 use dofn_model::{Bundle, envelope};
 use serde_json::Value;
@@ -63,10 +63,6 @@ impl Capture {
 }
 
 impl Sink for Capture {
-    fn resource(&self) -> Option<Resource> {
-        None
-    }
-
     fn writes_context(&self) -> bool {
         false
     }
@@ -80,16 +76,8 @@ impl Sink for Capture {
         Ok(())
     }
 
-    fn open(&self, _: bool, _: Option<Resumption<'_>>) -> Result<Box<dyn Writer>> {
+    fn open(&self, _: Opening<'_>) -> Result<Box<dyn Writer>> {
         Ok(Box::new(self.clone()))
-    }
-
-    fn check(&self, _: &Value, _: bool) -> Result<()> {
-        Ok(())
-    }
-
-    fn conclude(&self, _: &Value) -> Result<()> {
-        Ok(())
     }
 }
 
@@ -104,14 +92,6 @@ impl Writer for Capture {
     }
 
     fn prepare(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn pending(&self) -> Option<String> {
-        None
-    }
-
-    fn commit(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }

@@ -105,7 +105,7 @@ pub struct Failure {
     pub origin: Option<String>,
 }
 
-/// Where an element was read, shown as `FILE:LINE`.
+/// Where an element was read, shown as `FILE:LINE` or as `TOPIC/PARTITION@OFFSET`.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin<'a> {
     /// The file's name.
@@ -114,8 +114,18 @@ pub struct Origin<'a> {
     pub line: u64,
 }
 
+impl Origin<'_> {
+    /// Whether the source is a log, whose name ends in `@` and whose offsets are one less than its lines.
+    pub fn is_offset(&self) -> bool {
+        self.source.ends_with('@')
+    }
+}
+
 impl fmt::Display for Origin<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}", self.source, self.line)
+        match self.is_offset() {
+            true => write!(out, "{}{}", self.source, self.line - 1),
+            false => write!(out, "{}:{}", self.source, self.line),
+        }
     }
 }

@@ -17,7 +17,7 @@ pub use logs::{Channel, Level, LogLine, LogWriter, Logs, Printable};
 pub use metrics::{Counter, Flow, Gauge, StepMetrics, Stopwatch};
 pub use plugin_metrics::{Histogram, Metric, PluginMetrics};
 pub use recorder::{Reason, Recorder, Rejection, StepSpan, Tracing};
-pub use sampler::Ids;
+pub use sampler::{Ids, TokenBucket};
 pub use settings::{RootSampler, SamplerSetting, Settings};
 pub use span::{Attribution, EXCEPTION, Span, SpanDetails, exception_attributes};
 pub use version::{Identity, VersionMetrics};

@@ -92,6 +92,8 @@ pub struct StepMetrics {
     pub outputs: Vec<Flow>,
     /// The elements that it gave up on.
     pub failures: Counter,
+    /// The records that a source has dropped because it had sent them before.
+    pub repeats: Counter,
     /// The timers of its plugin that have fired.
     pub timers: Counter,
     /// The time that it took itself, without the steps fused after it.

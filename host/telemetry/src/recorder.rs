@@ -10,24 +10,31 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::{SpanKind, Status};
 
 use crate::example::ExampleTrace;
-use crate::sampler::{FailureBudget, Sampler};
+use crate::sampler::{Sampler, TokenBucket};
 use crate::{Attribution, Identity, Ids, SamplerSetting, Span, SpanQueue};
 
 /// Spans go to the exporter in batches of at least this many, except when a recorder is flushed.
 const BATCH: usize = 1_024;
+/// How many unsampled elements a second get a trace because they failed.
+const FAILURES_PER_SECOND: f64 = 1_000.0;
 
 /// What the recorders of one job share.
 pub struct Tracing {
     sampler: SamplerSetting,
     queue: Option<SpanQueue>,
-    failures: FailureBudget,
+    failures: TokenBucket,
     example: ExampleTrace,
 }
 
 impl Tracing {
     /// Without a queue, spans are recorded but go nowhere.
     pub fn new(sampler: SamplerSetting, queue: Option<SpanQueue>) -> Arc<Self> {
-        Arc::new(Self { sampler, queue, failures: FailureBudget::new(), example: ExampleTrace::default() })
+        Arc::new(Self {
+            sampler,
+            queue,
+            failures: TokenBucket::new(FAILURES_PER_SECOND),
+            example: ExampleTrace::default(),
+        })
     }
 
     /// Makes [`Tracing::example`] give every span.
@@ -145,13 +152,19 @@ impl Recorder {
         bundle: &mut Bundle,
         read: &StepSpan,
         start: SystemTime,
+        cap: Option<&TokenBucket>,
+        describe: impl Fn(&Bundle, usize, &mut Span),
         failed: impl Fn(&usize) -> bool,
     ) -> BTreeMap<usize, Span> {
         let end = SystemTime::now();
-        let mut sampled = Vec::new();
+        let (mut sampled, mut is_spent) = (Vec::new(), false);
+        let mut has_room = || {
+            is_spent = is_spent || cap.is_some_and(|cap| !cap.take());
+            !is_spent
+        };
         for row in 0..bundle.headers.len() {
             let Some(parent) = TraceContext::extract(bundle.headers.get(row)) else { continue };
-            let context = if self.sampler.continues(&parent) {
+            let context = if self.sampler.continues(&parent) && has_room() {
                 sampled.push((row, read.start(Some(&parent), start, &mut self.ids)));
                 parent
             } else if parent.is_sampled() {
@@ -164,7 +177,7 @@ impl Recorder {
         }
         let mut rows = 0..bundle.len();
         while let Some(row) = self.sampler.next_root(&mut rows, &mut self.ids) {
-            if bundle.contexts.get(row).is_none() {
+            if bundle.contexts.get(row).is_none() && has_room() {
                 let mut span = read.start(None, start, &mut self.ids);
                 span.context.trace_id = self.sampler.root_trace_id(&mut self.ids);
                 sampled.push((row, span));
@@ -173,6 +186,7 @@ impl Recorder {
         let mut held = BTreeMap::new();
         for (row, mut span) in sampled {
             span.end = end;
+            describe(bundle, row, &mut span);
             self.tracing.example.offer(span.context.trace_id);
             bundle.contexts.set(row, span.context.clone());
             if failed(&row) {
@@ -205,9 +219,15 @@ impl Recorder {
         let context = span.as_ref().map(|span| &span.context).or(parent).cloned();
         let trace_id = context.as_ref().map_or_else(|| self.ids.trace(), |context| context.trace_id);
         if let Some(mut span) = span {
-            if let Some(Origin { source, line }) = input.origin(row) {
-                span.attributes.push(KeyValue::new("dofn.source.file", source.to_string()));
-                span.attributes.push(KeyValue::new("dofn.source.line", line as i64));
+            match input.origin(row) {
+                Some(origin) if origin.is_offset() => {
+                    span.attributes.push(KeyValue::new("dofn.source.offset", origin.to_string()))
+                }
+                Some(Origin { source, line }) => {
+                    span.attributes.push(KeyValue::new("dofn.source.file", source.to_string()));
+                    span.attributes.push(KeyValue::new("dofn.source.line", line as i64));
+                }
+                None => {}
             }
             span.add_exception(span.end, "", &why.message, why.backtrace.as_deref().unwrap_or_default());
             span.details_mut().status = Status::error(why.message.clone());

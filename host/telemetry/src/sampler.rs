@@ -9,9 +9,6 @@ use dofn_model::TraceContext;
 
 use crate::{RootSampler, SamplerSetting};
 
-/// How many unsampled elements a second get a trace because they failed.
-const FAILURES_PER_SECOND: f64 = 1_000.0;
-
 /// Makes trace and span ids.
 #[derive(Debug)]
 pub struct Ids(fastrand::Rng);
@@ -96,18 +93,22 @@ impl Sampler {
     }
 }
 
-/// A token bucket that keeps a flood of failures from becoming a flood of spans.
-pub(crate) struct FailureBudget(Mutex<(f64, Instant)>);
+/// Allows so many traces a second, and as many at once.
+pub struct TokenBucket {
+    rate: f64,
+    tokens: Mutex<(f64, Instant)>,
+}
 
-impl FailureBudget {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::new((FAILURES_PER_SECOND, Instant::now())))
+impl TokenBucket {
+    /// It starts full.
+    pub fn new(rate: f64) -> Self {
+        Self { rate, tokens: Mutex::new((rate.ceil(), Instant::now())) }
     }
 
     pub(crate) fn take(&self) -> bool {
-        let (tokens, refilled) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (tokens, refilled) = &mut *self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
         let since = std::mem::replace(refilled, Instant::now()).elapsed();
-        *tokens = (*tokens + since.as_secs_f64() * FAILURES_PER_SECOND).min(FAILURES_PER_SECOND);
+        *tokens = (*tokens + since.as_secs_f64() * self.rate).min(self.rate.ceil());
         let granted = *tokens >= 1.0;
         *tokens -= f64::from(granted);
         granted

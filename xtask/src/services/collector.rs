@@ -28,7 +28,7 @@ struct Options {
 }
 
 fn build() -> Result<PathBuf> {
-    build_go("collector")
+    build_go("collector", ".")
 }
 
 fn launch(program: &Path, options: &ArgMatches) -> Result<Launch> {

@@ -1,7 +1,11 @@
 //! Real servers, for the full test suite and for trying things by hand.
 
+mod changes;
 mod collector;
+mod jaeger;
+mod kafka;
 mod postgres;
+mod pubsub;
 mod registry;
 mod spanner;
 
@@ -15,7 +19,16 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Args, FromArgMatches};
 use xtask::{cannot_start, output, root, target_dir};
 
-const SERVICES: &[Service] = &[collector::SERVICE, postgres::SERVICE, registry::SERVICE, spanner::SERVICE];
+const SERVICES: &[Service] = &[
+    changes::SERVICE,
+    collector::SERVICE,
+    jaeger::SERVICE,
+    kafka::SERVICE,
+    postgres::SERVICE,
+    pubsub::SERVICE,
+    registry::SERVICE,
+    spanner::SERVICE,
+];
 
 /// The rows that the databases start with.
 const ACCOUNTS: &str = "tests/services/accounts.sql";
@@ -38,12 +51,11 @@ struct Launch {
     scratch: Option<PathBuf>,
 }
 
-/// Builds the Go program in `tests/services/NAME`.
-fn build_go(name: &str) -> Result<PathBuf> {
+/// Builds a package of the Go module in `tests/services/NAME`, where `.` is the module's own.
+fn build_go(name: &str, package: &str) -> Result<PathBuf> {
     let (program, mut go) = (target_dir()?.join("services").join(name), Command::new("go"));
-    output(
-        go.current_dir(root().join("tests/services").join(name)).args(["build", "-buildvcs=false", "-o"]).arg(&program),
-    )?;
+    go.current_dir(root().join("tests/services").join(name));
+    output(go.args(["build", "-buildvcs=false", "-o"]).arg(&program).arg(package))?;
     Ok(program)
 }
 

@@ -20,7 +20,7 @@ struct Options {
 }
 
 fn build() -> Result<PathBuf> {
-    build_go("spanner")
+    build_go("spanner", ".")
 }
 
 fn launch(program: &Path, options: &ArgMatches) -> Result<Launch> {

@@ -1,7 +1,7 @@
 //! `WriteToJson` and `WriteToText`: a line for each element.
 
 use anyhow::Result;
-use dofn_engine::{Resource, Resumption, Setup, Sink, Writer};
+use dofn_engine::{Opening, Resource, Setup, Sink, Writer};
 use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, envelope, json};
 use serde::Deserialize;
@@ -83,7 +83,7 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    fn open(&self, bounded: bool, resumption: Option<Resumption<'_>>) -> Result<Box<dyn Writer>> {
+    fn open(&self, Opening { bounded, resumption, .. }: Opening<'_>) -> Result<Box<dyn Writer>> {
         self.output.open(bounded, resumption)
     }
 

@@ -131,18 +131,20 @@ impl Writer for FileWriter {
     }
 
     fn mark(&mut self) -> Result<Option<Mark>> {
-        let (Some(path), true) = (self.checkpointed.clone(), self.syncs()) else { return Ok(None) };
+        if !self.syncs() {
+            return Ok(None);
+        }
         let ended = if self.frame.is_some() { self.put(&[], true) } else { Ok(()) };
         self.explain(ended)?;
         let hidden = if let Mode::Replace { hidden, .. } = &self.mode { hidden.file_name() } else { None };
         let place = Place {
-            path,
+            path: self.checkpointed.clone().unwrap_or_default(),
             hidden: hidden.map(|name| name.to_string_lossy().into()),
             length: self.file.metadata()?.len(),
         };
         let (file, name) = (self.file.try_clone()?, self.name.clone());
         let sync = Box::new(move || file.sync_data().with_context(|| format!("cannot write {name}")));
-        Ok(Some(Mark { place: serde_json::to_value(place)?, sync }))
+        Ok(Some(Mark { place: serde_json::to_value(place)?, sync, publish: None }))
     }
 
     fn prepare(&mut self) -> Result<()> {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use dofn_model::time::{END_OF_TIME, START_OF_TIME};
 use dofn_state::{Sealed, Store};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use self::manifest::Manifest;
 use crate::keyed::{Partition, Slot, TableName, Times};
 use crate::registry::Role;
-use crate::{History, Plan, Resumption, Source};
+use crate::{History, Plan, Replay, Resumption, Source};
 
 /// Where a job keeps its state.
 #[derive(Clone, Debug)]
@@ -56,10 +56,27 @@ pub(crate) struct Storage {
 
 pub(crate) struct Checkpoints {
     pub interval: Duration,
-    job: u64,
+    folder: PathBuf,
     /// Whether some input will be read again from the checkpoint.
     rewinds: bool,
     latest: Mutex<Manifest>,
+}
+
+/// An acknowledgement would have to wait for as long as a step keeps anything of its element, which may be for ever.
+fn refuse_to_lose_state(plan: &Plan) -> Result<()> {
+    let acknowledged =
+        plan.sources().filter(|(_, source)| source.replay() == Replay::Acknowledged && !plan.is_bounded());
+    for (source, _) in acknowledged {
+        if let Some(keeper) = plan.keeper_of(source.position) {
+            bail!(
+                "step `{}` keeps windows or state from `{}`, and a crash would lose them after their elements were \
+                 acknowledged; run the job with --state DIR",
+                keeper.name,
+                source.info.name
+            );
+        }
+    }
+    Ok(())
 }
 
 impl Storage {
@@ -71,6 +88,7 @@ impl Storage {
         workers: usize,
     ) -> Result<Self> {
         let Some(folder) = &options.folder else {
+            refuse_to_lose_state(plan)?;
             let start = restore::fit(Manifest::default(), &BTreeSet::new(), plan, deployed)?;
             return Ok(Self { store: Store::temporary(options.memory), checkpoints: None, start });
         };
@@ -87,7 +105,11 @@ impl Storage {
                 anyhow::anyhow!("cannot resume from the checkpoint in {folder}: {error:#}\n{advice}")
             })?;
 
-        let mut rewinds = false;
+        let is_replayed = |source: &dyn Source| {
+            source.replay() != Replay::FromStart
+                || (0..source.partitions()).all(|partition| source.is_bounded(partition))
+        };
+        let mut rewinds = plan.sources().all(|(_, source)| is_replayed(source));
         for step in &plan.steps {
             let saved = &start.steps[&*step.info.name];
             step.info.earlier.get_or_init(|| saved.totals);
@@ -97,10 +119,10 @@ impl Storage {
                 rewinds |= (0..source.source.partitions()).any(|it| source.source.is_bounded(it) && is_unread(it));
             }
             let own = tables.iter().filter(|table| table.step == *step.info.name && !start.finished);
-            own.into_iter().try_for_each(|table| table.repartition(&store, step.role.inlets(workers)))?;
+            own.into_iter().try_for_each(|table| table.repartition(&store, step.role.inlets(workers).max(1)))?;
         }
-        let job = xxh3_64(folder.canonicalize().with_context(|| folder.display().to_string())?.as_os_str().as_bytes());
-        let checkpoints = Checkpoints { interval: options.interval, job, rewinds, latest: start.clone().into() };
+        let folder = folder.canonicalize().with_context(|| folder.display().to_string())?;
+        let checkpoints = Checkpoints { interval: options.interval, folder, rewinds, latest: start.clone().into() };
         Ok(Self { store, checkpoints: Some(checkpoints), start })
     }
 
@@ -112,16 +134,18 @@ impl Storage {
         }
     }
 
-    /// For each partition of a source, the records that it had sent and its watermark.
+    /// For each partition of a source, the records that it had sent and its watermark. Its splits' watermarks follow.
     pub(crate) fn positions(&self, step: &str, source: &dyn Source) -> (Vec<u64>, Vec<i64>) {
         let saved = &self.start.steps[step];
         let position = |partition: usize| {
             // A pipe that had ended is a new one now.
-            let goes_on = |&watermark: &i64| watermark < END_OF_TIME || source.is_bounded(partition);
+            let goes_on =
+                |&watermark: &i64| watermark < END_OF_TIME || source.is_bounded(partition.min(source.partitions() - 1));
             let watermark = saved.watermarks.get(partition).copied().filter(goes_on).unwrap_or(START_OF_TIME);
             (saved.records.get(partition).copied().unwrap_or_default(), watermark)
         };
-        (0..source.partitions()).map(position).unzip()
+        let inputs = if source.replay() == Replay::FromStart { 0 } else { saved.watermarks.len() };
+        (0..source.partitions().max(inputs)).map(position).unzip()
     }
 
     pub(crate) fn partition<'a>(&'a self, step: &'a str, index: usize, count: usize) -> Partition<'a> {
@@ -136,10 +160,10 @@ impl Storage {
         self.start.steps[step].shape.as_ref().map_or(&[], |shape| &shape.slots)
     }
 
-    pub(crate) fn resumption(&self, sink: &str) -> Option<Resumption<'_>> {
-        let Checkpoints { job, rewinds, .. } = *self.checkpoints.as_ref()?;
-        let place = self.start.steps[sink].mark.as_ref();
-        Some(Resumption { job: xxh3_64_with_seed(sink.as_bytes(), job), place, rewinds })
+    pub(crate) fn resumption(&self, step: &str) -> Option<Resumption<'_>> {
+        let Checkpoints { folder, rewinds, .. } = self.checkpoints.as_ref()?;
+        let job = xxh3_64_with_seed(step.as_bytes(), xxh3_64(folder.as_os_str().as_bytes()));
+        Some(Resumption { job, folder, place: self.start.steps[step].mark.as_ref(), rewinds: *rewinds })
     }
 
     /// A manifest that lacks only what the sources, partitions and sinks save.

@@ -8,7 +8,7 @@ use super::manifest::{Manifest, SavedStep};
 use crate::keyed::{MAX_SLOTS, Shape};
 use crate::plan::PlannedStep;
 use crate::registry::Role;
-use crate::{History, Plan};
+use crate::{History, Plan, Replay};
 
 /// The manifest that the plan starts from. `stateful` names the steps that have entries in tables.
 pub(super) fn fit(
@@ -33,7 +33,7 @@ pub(super) fn fit(
                 bail!("the job has already finished, so the new step `{name}` would do nothing")
             }
             None => fresh,
-            Some(_) if is_blank && !matches!(step.role, Role::Sink(_)) => fresh,
+            Some(_) if is_blank && !keeps_place(step) => fresh,
             Some(old) => match fit_step(old, fresh.clone(), step, stateful.contains(name), saved.finished) {
                 Err(_) if is_blank => fresh,
                 fitted => fitted.with_context(|| format!("step `{name}`"))?,
@@ -46,6 +46,14 @@ pub(super) fn fit(
         bail!("it has the state of a step `{name}` ({}), which the pipeline no longer has under that name", step.kind);
     }
     Ok(fitted)
+}
+
+/// Whether its mark matters before anything has been read.
+fn keeps_place(step: &PlannedStep) -> bool {
+    match &step.role {
+        Role::Source(planned) => planned.source.replay() != Replay::FromStart,
+        role => matches!(role, Role::Sink(_)),
+    }
 }
 
 fn shape_of(step: &PlannedStep) -> Option<Shape> {

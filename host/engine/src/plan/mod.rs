@@ -21,7 +21,7 @@ pub(crate) use self::source::PlannedSource;
 pub(crate) use self::wiring::{Reader, Readers};
 use crate::keyed::LATE;
 use crate::registry::Role;
-use crate::{Foresight, Plugins, Registry, Setup, StepInfo};
+use crate::{Foresight, Plugins, Registry, Setup, Source, StepInfo};
 
 /// A pipeline that is ready to run.
 pub struct Plan {
@@ -46,11 +46,19 @@ impl Plan {
         let steps = &pipeline.steps;
         // A misspelt type is reported before any plugin is built.
         let factories = steps.iter().map(|step| registry.factory(step)).collect::<Result<Vec<_>, _>>()?;
-        let (mut planned, gates) = (Vec::<PlannedStep>::new(), Gates::default());
+        let (mut planned, gates, common) = (Vec::<PlannedStep>::new(), Gates::default(), &Default::default());
         for (position, (step, make)) in steps.iter().zip(factories).enumerate() {
             let input = Collection::of_inputs(step, &planned);
-            let setup =
-                Setup { step, config: &step.config, input: &input, earlier: &planned, gates: &gates, folder, plugins };
+            let setup = Setup {
+                step,
+                config: &step.config,
+                input: &input,
+                earlier: &planned,
+                gates: &gates,
+                folder,
+                plugins,
+                common,
+            };
             let role = make(&setup).map_err(|error| in_step(step, error))?;
             check_inputs(step, &role)?;
             let output = match (&role, role.transform()) {
@@ -83,6 +91,20 @@ impl Plan {
     /// Whether a sink writes to the process's standard output.
     pub fn writes_standard_output(&self) -> bool {
         self.steps.iter().any(|step| matches!(&step.role, Role::Sink(sink) if sink.is_standard_output()))
+    }
+
+    /// The sources, each with its step.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&PlannedStep, &dyn Source)> + Clone {
+        self.steps.iter().filter_map(|step| match &step.role {
+            Role::Source(planned) => Some((step, &*planned.source)),
+            _ => None,
+        })
+    }
+
+    /// The first step that keeps state from a source's elements.
+    pub(crate) fn keeper_of(&self, source: usize) -> Option<&StepInfo> {
+        let keeps = |step: &&PlannedStep| step.role.keyed().is_some() && step.output.sources.contains(&source);
+        self.steps.iter().find(keeps).map(|step| &*step.info)
     }
 
     pub(crate) fn has_keyed_steps(&self) -> bool {
@@ -125,7 +147,7 @@ impl Plan {
                 None => {}
             }
         }
-        Foresight { parses_json: self.readers_parse_json(source), fields }
+        Foresight { parses_json: self.readers_parse_json(source), needs_ids: self.needs_ids(), fields }
     }
 
     /// Whether a source of JSON leaves it to this step to fail what is not.
@@ -179,6 +201,8 @@ fn describe(pipeline: &Pipeline, earlier: &[PlannedStep], role: &Role) -> Result
         first_failure: Default::default(),
         earlier: Default::default(),
         watermarks: Default::default(),
+        outside: Default::default(),
+        clock: Default::default(),
     })
 }
 

@@ -1,4 +1,4 @@
-//! A source, with the settings that every type of source takes for its watermark.
+//! A source, with the settings that every type of source takes for its watermark and its traces.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use dofn_model::pipeline::Error;
 use dofn_model::{Windowing, units};
+use dofn_telemetry::TokenBucket;
 use serde::Deserialize;
 
 use super::Collection;
@@ -13,6 +14,8 @@ use crate::{Setup, Source};
 
 /// The `max_disorder` of an endless source, in microseconds.
 const DEFAULT_DISORDER: i64 = 5_000_000;
+/// So long that no event time moves the watermark.
+const ENDLESS_DISORDER: i64 = i64::MAX / 2;
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default, Deserialize)]
@@ -22,6 +25,7 @@ struct Config {
     max_disorder: Option<i64>,
     #[serde(deserialize_with = "units::micros")]
     idle_timeout: Option<i64>,
+    max_traces_per_second: Option<f64>,
 }
 
 #[derive(Clone)]
@@ -30,6 +34,7 @@ pub(crate) struct PlannedSource {
     /// None if its watermark moves only at its end.
     pub max_disorder: Option<i64>,
     pub idle_timeout: Duration,
+    pub trace_cap: Option<Arc<TokenBucket>>,
     /// The settings that decide which keys and windows its elements' state is under.
     pub shape: BTreeMap<String, String>,
 }
@@ -40,8 +45,11 @@ impl PlannedSource {
         make: impl FnOnce(&Setup<'_>) -> Result<Arc<dyn Source>, Error>,
     ) -> Result<Self, Error> {
         let mut config = setup.config.clone();
-        let own = config.take(&["max_disorder", "idle_timeout"])?;
-        let Config { max_disorder, idle_timeout } = own.read()?;
+        let own = config.take(&["max_disorder", "idle_timeout", "max_traces_per_second"])?;
+        let Config { max_disorder, idle_timeout, max_traces_per_second: cap } = own.read()?;
+        if cap.is_some_and(|cap| !(cap.is_finite() && cap >= 0.0)) {
+            return Err(own.error_in("max_traces_per_second", "`max_traces_per_second` is a number from 0 up"));
+        }
         let source = make(&Setup { config: &config, ..*setup })?;
         if max_disorder.is_some() && !source.has_event_time() {
             return Err(
@@ -52,7 +60,11 @@ impl PlannedSource {
             |key: &str| (format!("`{key}`"), config.get(key).and_then(|it| it.read().ok()).unwrap_or_default());
         let shape = ["key_field", "timestamp_field"].map(setting).into();
         let idle_timeout = idle_timeout.map_or(DEFAULT_IDLE_TIMEOUT, |micros| Duration::from_micros(micros as u64));
-        let mut planned = Self { source, max_disorder, idle_timeout, shape };
+        let mut planned =
+            Self { source, max_disorder, idle_timeout, trace_cap: cap.map(TokenBucket::new).map(Arc::new), shape };
+        if planned.source.sets_watermark() {
+            planned.max_disorder = Some(ENDLESS_DISORDER);
+        }
         if !planned.is_bounded() && planned.source.has_event_time() {
             planned.max_disorder.get_or_insert(DEFAULT_DISORDER);
         }

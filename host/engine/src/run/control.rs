@@ -86,7 +86,7 @@ pub(crate) enum Phase {
 #[derive(Default)]
 pub(crate) struct Control {
     phase: Mutex<Phase>,
-    stopping: AtomicBool,
+    pub stopping: Arc<AtomicBool>,
     halted: AtomicBool,
     /// Why the job is ending early, and in which unit.
     ending: Mutex<Option<(Ending, Option<Unit>)>>,

@@ -8,14 +8,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use dofn_model::Bundle;
+use dofn_telemetry::Span;
 use tokio::sync::{Mutex, mpsc};
 
 use super::Shared;
 use super::coordinator::Events;
+use super::frontier::Progress;
 use super::inlet::{Reading, Records};
 use super::pace::{self, Pace, weight};
+use super::seen::Seen;
 use crate::plan::PlannedSource;
-use crate::{Decoded, Foresight, JobError, StepInfo};
+use crate::{Decoded, Foresight, JobError, Replay, StepInfo};
 
 /// Ctrl-C also ends what writes to a pipe. The signal gets this long to arrive, so that it closes no windows.
 const SIGNAL_GRACE: Duration = Duration::from_millis(50);
@@ -29,8 +32,26 @@ pub(super) struct Entrance {
     pub queue: mpsc::Sender<Reading>,
     /// The records that each partition has sent. A checkpoint holds the lock, and so holds the source still.
     pub sent: Mutex<Vec<u64>>,
+    /// It changes only under that lock.
+    pub seen: Mutex<Option<Seen>>,
     /// Of its own stage, and of the keyed and relayed plugins after it.
     pub paces: Vec<Arc<Pace>>,
+}
+
+pub(super) type Describe = Box<dyn Fn(&Bundle, usize, &mut Span) + Send>;
+
+/// Records of one **split**: a part of a source with an order and a watermark of its own, which it finds as it runs.
+pub struct Batch {
+    /// The source numbers its splits from zero, alike in every run.
+    pub split: usize,
+    /// The records. If they have ids, these are used.
+    pub bundle: Bundle,
+    /// Whether to drop those whose ids have come before.
+    pub drops_repeats: bool,
+    /// The rest of their decoding, for a worker.
+    pub decode: Box<dyn FnOnce(Bundle) -> Decoded + Send>,
+    /// Adds to the `Read` span of a row.
+    pub describe: Describe,
 }
 
 /// Takes what one partition of a [`Source`](crate::Source) reads.
@@ -42,6 +63,7 @@ pub struct Feed<'a> {
     /// The sources that it should not get ahead of in event time.
     peers: &'a [&'a StepInfo],
     partition: usize,
+    first_split: usize,
     bounded: bool,
     foresight: Arc<Foresight>,
     /// The records that the checkpoint has, and those read so far.
@@ -77,17 +99,18 @@ pub(super) fn read(
             events,
             peers: &peers,
             partition,
+            first_split: source.partitions(),
             bounded,
             foresight: foresight.clone(),
             saved,
-            read: Cell::new(if bounded { 0 } else { saved }),
+            read: Cell::new(if bounded && source.replay() == Replay::FromStart { 0 } else { saved }),
             wanted_weight: Cell::new(1),
             working_since: Cell::new(Instant::now()),
             idle_timeout: planned.idle_timeout,
             last_sent: Cell::new(Some(Instant::now())),
         };
         let result = source.read(partition, &feed);
-        let may_close_windows = !bounded && plan.has_keyed_steps();
+        let may_close_windows = !bounded && source.replay() == Replay::FromStart && plan.has_keyed_steps();
         if may_close_windows {
             std::thread::sleep(SIGNAL_GRACE);
         }
@@ -139,13 +162,52 @@ impl Feed<'_> {
             self.wanted_weight.set(((self.saved - self.read.get()) as usize).clamp(1, 1 << 18));
             return Ok(());
         }
-        let records = Records { partition, first, skipped, weight: weight(rows, bytes), decode: Box::new(decode) };
+        let (weight, decode) = (weight(rows, bytes), Box::new(decode));
+        self.queue(|| Ok(Some(Records { partition, first, skipped, weight, decode, describe: None })))
+    }
+
+    /// As [`Feed::send`], for a source that keeps its own position.
+    ///
+    /// `take` moves the position past the records, and no barrier can come between that and their sending. If it says no,
+    /// they are dropped.
+    pub fn send_batch(&self, batch: Batch, take: impl FnOnce() -> bool) -> Result<()> {
+        let Batch { split, mut bundle, drops_repeats, decode, describe } = batch;
+        self.queue(|| {
+            if !take() {
+                return Ok(None);
+            }
+            if drops_repeats {
+                let rows = self.unseen(&bundle.ids)?;
+                self.step.metrics.repeats.add(bundle.len() - rows.len());
+                bundle = if rows.len() < bundle.len() { bundle.select(rows) } else { bundle };
+            }
+            if !self.foresight.needs_ids {
+                bundle.ids.clear();
+            }
+            let (rows, first) = (bundle.len(), self.read.replace(self.read.get() + bundle.len() as u64));
+            let (partition, weight) = (self.first_split + split, weight(rows, bundle.bytes()));
+            let decode = Box::new(move || decode(bundle));
+            Ok((rows > 0).then_some(Records { partition, first, skipped: 0, weight, decode, describe: Some(describe) }))
+        })
+    }
+
+    fn unseen(&self, ids: &[u128]) -> Result<Vec<usize>> {
+        match &mut *self.entrance.seen.blocking_lock() {
+            Some(seen) => seen.admit(ids),
+            none => {
+                none.insert(Seen::open(self.shared.storage.partition(&self.step.name, 0, 1).table("seen")?)?).admit(ids)
+            }
+        }
+    }
+
+    fn queue(&self, records: impl FnOnce() -> Result<Option<Records>>) -> Result<()> {
         self.wait(|| {
             while self.peers.iter().any(|peer| peer.watermark() < self.step.watermark()) && !self.is_stopping() {
                 std::thread::sleep(POLL);
             }
             let mut sent = self.entrance.sent.blocking_lock();
-            sent[partition] = self.read.get();
+            let Some(records) = records()? else { return Ok(()) };
+            sent[self.partition] = self.read.get();
             self.entrance.queue.blocking_send(Reading::Records(records)).or_else(|_| bail!("the job is stopping"))
         })?;
         self.wanted_weight.set(self.entrance.paces.iter().map(|pace| pace.wanted_weight()).min().unwrap_or(1));
@@ -153,7 +215,32 @@ impl Feed<'_> {
         Ok(())
     }
 
-    /// Waits until all that has been sent has gone through the job, and the timers that are due have fired.
+    fn tell_progress(&self, partition: usize, progress: Progress) {
+        self.wait(|| self.tell(Reading::Moved { partition, progress }));
+    }
+
+    /// Has a split hold the watermark back, at `watermark` or at where it already was.
+    pub fn reach(&self, split: usize, watermark: i64) {
+        self.tell_progress(self.first_split + split, Progress::at(watermark));
+    }
+
+    /// Has a split hold back no other, until it next sends or reaches something.
+    pub fn rest(&self, split: usize) {
+        self.tell_progress(self.first_split + split, Progress::IDLE);
+    }
+
+    /// Leaves the watermark to the splits. Call it once all that there are so far have [reached](Feed::reach) something.
+    pub fn hand_over(&self) {
+        self.tell_progress(self.partition, Progress::IDLE);
+    }
+
+    /// How long a split that has nothing to read should hold back the others.
+    pub fn idle_timeout(&self) -> Duration {
+        self.idle_timeout
+    }
+
+    /// Waits until all that has been sent has gone through the job, and the timers that are due have fired. In a job that
+    /// acknowledges as it goes, that has then been done too.
     pub fn settle(&self) {
         self.wait(|| self.events.settle());
     }
@@ -162,7 +249,7 @@ impl Feed<'_> {
     pub fn report_silence(&self) {
         if self.last_sent.get().is_some_and(|sent| sent.elapsed() >= self.idle_timeout) {
             self.last_sent.set(None);
-            self.wait(|| self.tell(Reading::Idle { partition: self.partition }));
+            self.tell_progress(self.partition, Progress::IDLE);
         }
     }
 

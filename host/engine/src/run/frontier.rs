@@ -12,6 +12,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) const START: Self = Self::at(START_OF_TIME);
+    pub(super) const IDLE: Self = Self { idle: true, ..Self::START };
 
     pub(super) const fn at(watermark: i64) -> Self {
         Self { watermark, idle: false }
@@ -46,6 +47,11 @@ impl Frontier {
         }
         let others = self.inputs.iter().enumerate().filter(|(other, progress)| *other != input && !progress.idle);
         others.map(|(_, progress)| progress.watermark).min().unwrap_or(END_OF_TIME)
+    }
+
+    /// Adds inputs up to this one. They hold back none until they are set.
+    pub(super) fn make_room(&mut self, input: usize) {
+        self.inputs.resize(self.inputs.len().max(input + 1), Progress::IDLE);
     }
 
     pub(super) fn set(&mut self, input: usize, progress: Progress) {

@@ -127,8 +127,13 @@ fn open_source(
     let paces = paces.iter().filter(|(other, _)| **other == step || is_slowed_by(**other));
     let (sender, queue) = mpsc::channel(2 * workers);
     let paces = paces.map(|(_, pace)| pace.clone()).collect();
-    entrances.push(Arc::new(Entrance { step, queue: sender, sent: sent.into(), paces }));
+    entrances.push(Arc::new(Entrance { step, queue: sender, sent: sent.into(), seen: None.into(), paces }));
     let max_disorder = source.max_disorder.filter(|_| plan.has_keyed_steps());
     let records_move_clock = max_disorder.is_some() || (plan.has_keyed_steps() && !source.is_bounded());
-    Intake::Source { queue, turns: Turns::new(SourceClock::new(max_disorder, &watermarks)), records_move_clock }
+    let clock = || Arc::new(SourceClock::new(max_disorder, &watermarks, source.source.partitions()).into());
+    Intake::Source {
+        queue,
+        turns: Turns::new(plan.steps[step].info.clock.get_or_init(clock).clone()),
+        records_move_clock,
+    }
 }

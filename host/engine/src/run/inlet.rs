@@ -9,6 +9,8 @@ use futures::FutureExt;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock, mpsc};
 
 use super::control::{Control, Halt, Unit};
+use super::feed::Describe;
+use super::frontier::Progress;
 use super::lanes::{Arrival, Lane, Merge, Place, UnitEnd};
 use super::pace::Pace;
 use super::relay::Relay;
@@ -23,8 +25,10 @@ pub(super) enum Reading {
     Records(Records),
     /// A source could not go on. This takes its turn, so that what came before is still processed.
     Unreadable(JobError),
-    Idle {
+    /// Of a partition or a split.
+    Moved {
         partition: usize,
+        progress: Progress,
     },
     Ended {
         partition: usize,
@@ -34,6 +38,7 @@ pub(super) enum Reading {
 
 /// Records that a source has read, and how to decode them.
 pub(super) struct Records {
+    /// Or split.
     pub partition: usize,
     /// How many records of the partition came before.
     pub first: u64,
@@ -41,6 +46,7 @@ pub(super) struct Records {
     pub skipped: usize,
     pub weight: usize,
     pub decode: Box<dyn FnOnce() -> Decoded + Send>,
+    pub describe: Option<Describe>,
 }
 
 pub(super) enum Work {

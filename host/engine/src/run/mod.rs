@@ -20,6 +20,7 @@ mod outlet;
 mod pace;
 mod relay;
 mod root;
+mod seen;
 mod shuffle;
 mod sink;
 mod source_clock;
@@ -29,8 +30,9 @@ mod writer;
 
 pub use control::{ClosedPipe, Ending, JobError};
 pub(crate) use control::{Control, Halt, Phase};
-pub use feed::Feed;
+pub use feed::{Batch, Feed};
 pub(crate) use in_flight::InFlight;
 pub(crate) use lanes::Payload;
 pub(crate) use outlet::Outlet;
+pub(crate) use source_clock::SourceClock;
 pub(crate) use threads::{Shared, run};

@@ -1,11 +1,13 @@
 //! The start of a unit: what the source, shuffle or keyed step at the root of a stage does with its work.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use dofn_model::time::{Clock, END_OF_TIME};
-use dofn_telemetry::{Span, StepSpan};
+use dofn_telemetry::{Span, StepSpan, TokenBucket};
 
 use super::coordinator::Saved;
+use super::feed::Describe;
 use super::frontier::Progress;
 use super::inlet::{Reading, Records, Work};
 use super::lanes::{Arrival, UnitEnd};
@@ -13,12 +15,15 @@ use super::pace::weight;
 use super::source_clock::Turn;
 use super::{Halt, Outlet, Payload};
 use crate::keyed::Receiver;
+use crate::plan::PlannedStep;
+use crate::registry::Role;
 use crate::transforms::deliver;
 use crate::{Decoded, ids};
 
 /// One worker's part in the step that feeds a stage.
 pub(super) struct Root {
     read_span: StepSpan,
+    trace_cap: Option<Arc<TokenBucket>>,
     makes_ids: bool,
     pub receiver: Option<Box<dyn Receiver>>,
     /// Whether the input has ended, and the receiver has more to fire.
@@ -44,9 +49,10 @@ impl Work {
 }
 
 impl Root {
-    pub(super) fn new(step: &str, makes_ids: bool, receiver: Option<Box<dyn Receiver>>) -> Self {
-        let read_span = StepSpan::new("Read", step, &[]);
-        Self { read_span, makes_ids, receiver, draining: false, watermarks: Vec::new() }
+    pub(super) fn new(step: &PlannedStep, makes_ids: bool, receiver: Option<Box<dyn Receiver>>) -> Self {
+        let read_span = StepSpan::new("Read", &step.info.name, &[]);
+        let trace_cap = if let Role::Source(source) = &step.role { source.trace_cap.clone() } else { None };
+        Self { read_span, trace_cap, makes_ids, receiver, draining: false, watermarks: Vec::new() }
     }
 
     /// The microseconds until it has work even if none arrives.
@@ -109,10 +115,13 @@ impl Root {
     }
 
     async fn read(&mut self, reading: Reading, turn: Option<Turn>, out: &mut Outlet<'_>) -> Result<Progress, Halt> {
-        let started = SystemTime::now();
+        let (started, mut describe) = (SystemTime::now(), None);
         let (reading, mut decoded) = match reading {
             Reading::Unreadable(error) => return Err(Halt::Failed(error)),
-            Reading::Records(records) => (None, Some((records.partition, self.decode(records, out)))),
+            Reading::Records(mut records) => {
+                describe = records.describe.take();
+                (None, Some((records.partition, self.decode(records, out))))
+            }
             other => (Some(other), None),
         };
         let progress = match turn {
@@ -121,7 +130,7 @@ impl Root {
                 let taken = turn.take(|clock| {
                     match (reading, &mut decoded) {
                         (_, Some((partition, decoded))) => clock.stamp(*partition, &mut decoded.bundle),
-                        (Some(Reading::Idle { partition }), _) => clock.fall_idle(partition),
+                        (Some(Reading::Moved { partition, progress }), _) => clock.set(partition, progress),
                         (Some(Reading::Ended { partition }), _) => clock.end(partition),
                         _ => self.watermarks = clock.watermarks(),
                     }
@@ -131,14 +140,14 @@ impl Root {
             }
         };
         if let Some((_, decoded)) = decoded {
-            self.emit(decoded, started, out).await?;
+            self.emit(decoded, describe, started, out).await?;
         }
         Ok(progress)
     }
 
     fn decode(&self, Records { partition, first, skipped, decode, .. }: Records, out: &Outlet<'_>) -> Decoded {
         let Decoded { mut bundle, mut failures } = decode();
-        if self.makes_ids {
+        if self.makes_ids && bundle.ids.is_empty() {
             ids::assign(&mut bundle, &out.step().name, partition, first);
         }
         if skipped > 0 {
@@ -148,11 +157,19 @@ impl Root {
         Decoded { bundle, failures }
     }
 
-    async fn emit(&self, decoded: Decoded, started: SystemTime, out: &mut Outlet<'_>) -> Result<(), Halt> {
+    async fn emit(
+        &self,
+        decoded: Decoded,
+        describe: Option<Describe>,
+        started: SystemTime,
+        out: &mut Outlet<'_>,
+    ) -> Result<(), Halt> {
         let Decoded { mut bundle, failures } = decoded;
         out.step().metrics.input.add(&bundle);
         let failed = |row: &usize| failures.binary_search_by_key(row, |(row, _)| *row).is_ok();
-        let mut failed_spans = out.recorder().read(&mut bundle, &self.read_span, started, failed);
+        let describe = |bundle: &_, row, span: &mut _| describe.iter().for_each(|describe| describe(bundle, row, span));
+        let cap = self.trace_cap.as_deref();
+        let mut failed_spans = out.recorder().read(&mut bundle, &self.read_span, started, cap, describe, failed);
         if failures.is_empty() {
             return out.emit(0, &bundle).await;
         }

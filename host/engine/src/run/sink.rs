@@ -42,6 +42,7 @@ impl Encoder {
             .map(|(row, parent)| (row, self.span.start(Some(parent), start, &mut out.recorder().ids)))
             .collect();
         spans.sort_by_key(|(row, _)| *row);
+        spans.iter_mut().for_each(|(row, span)| self.sink.describe(&input.get(*row), span));
         // Whatever reads the output continues the trace from the `Write` span.
         let mut written = Cow::Borrowed(input);
         if self.sink.writes_context() {

@@ -3,23 +3,25 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use dofn_model::Bundle;
-use dofn_model::time::END_OF_TIME;
+use dofn_model::time::{END_OF_TIME, RANGE};
 use tokio::sync::oneshot;
 
 use super::frontier::{Frontier, Progress};
 
-pub(super) struct SourceClock {
+pub(crate) struct SourceClock {
     /// None if event times do not move the watermark.
     max_disorder: Option<i64>,
+    /// The source's own partitions, and then the splits that it has opened.
     partitions: Frontier,
+    first_split: usize,
 }
 
 impl SourceClock {
-    /// `watermarks` has one for each partition.
-    pub(super) fn new(max_disorder: Option<i64>, watermarks: &[i64]) -> Self {
+    /// `watermarks` has one for each partition and split.
+    pub(super) fn new(max_disorder: Option<i64>, watermarks: &[i64], first_split: usize) -> Self {
         let mut partitions = Frontier::new(watermarks.len());
         watermarks.iter().enumerate().for_each(|(partition, &at)| partitions.set(partition, Progress::at(at)));
-        Self { max_disorder, partitions }
+        Self { max_disorder, partitions, first_split }
     }
 
     pub(super) fn progress(&self) -> Progress {
@@ -32,6 +34,7 @@ impl SourceClock {
 
     /// Gives each element the watermark from just before it, so that no result depends on where a unit begins.
     pub(super) fn stamp(&mut self, partition: usize, bundle: &mut Bundle) {
+        self.partitions.make_room(partition);
         let mut own = self.partitions.inputs()[partition].watermark;
         if let Some(disorder) = self.max_disorder {
             let (floor, reach) = (self.progress().watermark, self.partitions.reach_of(partition));
@@ -45,12 +48,20 @@ impl SourceClock {
         self.partitions.set(partition, Progress::at(own));
     }
 
-    pub(super) fn fall_idle(&mut self, partition: usize) {
-        self.partitions.set(partition, Progress { idle: true, ..Progress::START });
+    pub(super) fn set(&mut self, partition: usize, progress: Progress) {
+        self.partitions.make_room(partition);
+        self.partitions.set(partition, progress);
     }
 
+    /// Its splits end with it.
     pub(super) fn end(&mut self, partition: usize) {
-        self.partitions.set(partition, Progress::at(END_OF_TIME));
+        for input in (self.first_split..self.partitions.inputs().len()).chain([partition]) {
+            self.partitions.set(input, Progress::at(END_OF_TIME));
+        }
+    }
+
+    pub(crate) fn of_split(&self, split: usize) -> Option<i64> {
+        Some(self.partitions.inputs().get(self.first_split + split)?.watermark).filter(|at| RANGE.contains(at))
     }
 }
 
@@ -68,8 +79,8 @@ pub(super) struct Turn {
 }
 
 impl Turns {
-    pub(super) fn new(clock: SourceClock) -> Self {
-        Self { clock: Arc::new(clock.into()), latest: None }
+    pub(super) fn new(clock: Arc<Mutex<SourceClock>>) -> Self {
+        Self { clock, latest: None }
     }
 
     pub(super) fn next(&mut self) -> Turn {

@@ -14,9 +14,10 @@ use super::graph::{self, Graph};
 use super::{Control, Ending, JobError, Phase, feed, worker, writer};
 use crate::checkpoint::Storage;
 use crate::deploy::Deployment;
+use crate::plan::PlannedStep;
 use crate::registry::Role;
 use crate::transforms::Start;
-use crate::{Plan, Restored, Writer};
+use crate::{Link, Opening, Plan, Replay, Restored, Writer};
 
 /// Room for a chain of a thousand fused steps, each of which calls the next.
 const STACK_SIZE: usize = 16 << 20;
@@ -39,6 +40,30 @@ impl Shared {
     pub(super) fn start_of(&self, step: usize) -> Start<'_> {
         let Self { plan, logs, tracing, deployments, pool_threads, .. } = self;
         Start { plan, step: &plan.steps[step], logs, tracing, deployment: deployments[step].as_deref(), pool_threads }
+    }
+
+    fn opening<'a>(&'a self, step: &PlannedStep, sources: &'a [&'a str]) -> Opening<'a> {
+        Opening {
+            link: Link { step: step.info.clone(), logs: self.logs.clone(), stopping: self.control.stopping.clone() },
+            bounded: self.plan.is_bounded(),
+            feeds_state: self.plan.keeper_of(step.position).is_some(),
+            sources,
+            resumption: self.storage.resumption(&step.info.name),
+        }
+    }
+
+    /// Opens the sources, and then the sinks.
+    fn open(&self) -> Result<Writers, JobError> {
+        let names: Vec<&str> = self.plan.sources().map(|(step, _)| &*step.info.name).collect();
+        for (step, source) in self.plan.sources() {
+            source.open(self.opening(step, &names)).map_err(|error| JobError::in_step(&step.info, &error))?;
+        }
+        let open = |step: &PlannedStep| {
+            let Role::Sink(sink) = &step.role else { return None };
+            let opened = sink.open(self.opening(step, &names)).map_err(|error| JobError::in_step(&step.info, &error));
+            Some(opened.map(|writer| (step.position, writer)))
+        };
+        self.plan.steps.iter().filter_map(open).collect()
     }
 
     fn tear_down_plugins(&self) {
@@ -73,6 +98,7 @@ type Writers = BTreeMap<usize, Box<dyn Writer>>;
 /// How the job ended, and the outputs that were therefore not written.
 pub(crate) fn run(shared: &Shared) -> (Ending, Vec<String>) {
     let ran = run_to_end(shared);
+    shared.plan.sources().for_each(|(_, source)| source.close());
     shared.control.enter(Phase::Ended);
     ran
 }
@@ -85,14 +111,10 @@ fn run_to_end(shared: &Shared) -> (Ending, Vec<String>) {
             Vec::new(),
         );
     }
-    let mut writers = Writers::new();
-    for (position, step) in shared.plan.steps.iter().enumerate() {
-        let Role::Sink(sink) = &step.role else { continue };
-        match sink.open(shared.plan.is_bounded(), shared.storage.resumption(&step.info.name)) {
-            Ok(writer) => drop(writers.insert(position, writer)),
-            Err(error) => return (Ending::Failed(JobError::in_step(&step.info, &error)), Vec::new()),
-        }
-    }
+    let mut writers = match shared.open() {
+        Ok(writers) => writers,
+        Err(error) => return (Ending::Failed(error), Vec::new()),
+    };
     thread::scope(|scope| drive(shared, &mut writers, scope));
     shared.tear_down_plugins();
     let ending = finish(shared, &mut writers).err().unwrap_or(Ending::Done);
@@ -154,6 +176,12 @@ fn finish(shared: &Shared, writers: &mut Writers) -> Result<(), Ending> {
     }
     while let Some((sink, writer)) = writers.pop_first() {
         writer.commit().map_err(|error| writer::ending_of(&plan.steps[sink].info, &error))?;
+    }
+    for (step, source) in
+        plan.sources().filter(|(_, source)| plan.is_bounded() && source.replay() == Replay::Acknowledged)
+    {
+        source.mark();
+        source.acknowledge().map_err(|error| Ending::Failed(JobError::in_step(&step.info, &error)))?;
     }
     Ok(())
 }

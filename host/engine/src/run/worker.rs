@@ -92,7 +92,7 @@ impl<'a> StageRunner<'a> {
             let (step, places) = (plan.steps[member.step].clone(), member.places.clone());
             slots.extend(operator.await.map(|operator| Slot { step, places, operator }));
         }
-        let root = Root::new(&plan.steps[position].info.name, plan.needs_ids(), receiver);
+        let root = Root::new(&plan.steps[position], plan.needs_ids(), receiver);
         let task = Task::new(&shared.tracing, plan.clock());
         Self { shared, events, position, root, inlet, slots, task, undrained: partition.is_some() }
     }
