@@ -2,12 +2,16 @@
 
 mod authoring;
 mod beam;
+mod changes;
 mod collector;
 mod conformance;
 mod export;
+mod kafka;
+mod pubsub;
 mod registry;
 #[expect(dead_code)]
 #[path = "../product/calls/server.rs"]
 mod server;
 mod service;
 mod sql;
+mod streaming;

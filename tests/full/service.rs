@@ -2,22 +2,39 @@
 
 use dofn_tests::*;
 
+/// The program of a service, or `xtask` itself.
+pub fn built(name: &str) -> String {
+    std::env::var(format!("DOFN_{name}_BIN")).expect("run `cargo xtask test full`")
+}
+
 /// A server that `cargo xtask service` runs, which ends when this is dropped.
 pub struct Service {
     pub address: String,
     process: Option<Process>,
     /// The port stays ours from before the server starts.
-    _held: (ClosedPort, Project),
+    port: ClosedPort,
+    project: Project,
 }
 
 impl Service {
     pub fn start(name: &str, arguments: &[&str]) -> Self {
-        let (port, project) = (ClosedPort::default(), Project::new());
-        let xtask = project.command(std::env::var("DOFN_XTASK_BIN").expect("run `cargo xtask test full`"));
-        let run = xtask.args(&["service", name, "--port", &port.address().port().to_string()]).args(arguments);
-        let process = run.patience(BUILD_PATIENCE).spawn();
-        process.await_stdout(&format!("ready {}\n", port.address()));
-        Self { address: port.address().to_string(), process: Some(process), _held: (port, project) }
+        let mut service =
+            Self { address: String::new(), process: None, port: ClosedPort::default(), project: Project::new() };
+        service.address = service.port.address().to_string();
+        service.restart(name, arguments);
+        service
+    }
+
+    /// Starts it on its port.
+    pub fn restart(&mut self, name: &str, arguments: &[&str]) {
+        let xtask = self.project.command(built("XTASK"));
+        let run = xtask.args(&["service", name, "--port", &self.port.address().port().to_string()]).args(arguments);
+        self.process.insert(run.patience(BUILD_PATIENCE).spawn()).await_stdout(&format!("ready {}\n", self.address));
+    }
+
+    /// As `kill -STOP` and `kill -CONT` do.
+    pub fn freeze(&self, is_frozen: bool) {
+        self.process.iter().for_each(|process| process.signal(if is_frozen { Signal::STOP } else { Signal::CONT }));
     }
 
     /// Ends it, and leaves its port closed.

@@ -27,7 +27,7 @@ impl Run {
         static NO_METADATA_SERVER: LazyLock<ClosedPort> = LazyLock::new(ClosedPort::default);
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["OTEL_", "GOOGLE_", "SPANNER_", "DOFN_TOKEN"]
+            if ["OTEL_", "GOOGLE_", "PUBSUB_", "SPANNER_", "DOFN_TOKEN"]
                 .iter()
                 .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {
@@ -226,6 +226,13 @@ impl Process {
             holds || has_ended
         });
         assert!(is_settled && holds, "waited in vain for {what:?}; standard error:\n{}", self.stderr.so_far());
+    }
+
+    /// Sends it SIGTERM, and asserts that it then succeeds.
+    #[track_caller]
+    pub fn stop(self) -> Outcome {
+        self.signal(Signal::TERM);
+        self.wait().exited(0)
     }
 
     /// Closes its standard input, and waits for its end.
