@@ -207,3 +207,29 @@ fn what_the_service_can_never_take_is_a_failed_element_and_a_mistake_is_soon_an_
         assert!(started.elapsed() < Duration::from_secs(15), "{reason}");
     }
 }
+
+#[test]
+fn after_a_kill_windows_wait_for_the_messages_that_come_again() {
+    let (pubsub, project) = (PubSub::start(&["in"]), Project::new());
+    let at = |second: usize| json!({"data": json!({"k": "a", "ts": second * 1_000}).to_string()});
+    let count = combine(json!({"n": "count"})).windowed(fixed("1m")).with("drop_late", true).reads(&["In"]);
+    let steps = [
+        source("in").with("timestamp_field", "ts"),
+        write_text("seen").named("Seen").reads(&["In"]),
+        count,
+        write_json("-").reads(&["Group"]),
+    ];
+    let run = || {
+        project.graph(steps.clone()).env("PUBSUB_EMULATOR_HOST", &pubsub.service.address).args(&["--state", "state"])
+    };
+    pubsub.publish("in", (0..100).map(|_| at(1))).succeeds();
+    let job = run().spawn();
+    job.await_that("some", || {
+        std::fs::read_to_string(project.path("seen")).is_ok_and(|seen| seen.lines().count() >= 20)
+    });
+    job.kill();
+    pubsub.publish("in", [at(600)]).succeeds();
+    let job = run().spawn();
+    job.await_lines(1);
+    assert_eq!(job.stop().json(), [json!({"k": "a", "n": 100})]);
+}

@@ -102,6 +102,8 @@ pub struct Opening<'a> {
     pub bounded: bool,
     /// Of a source: whether a step keeps state from it, which would be wrong if another process had some of its elements.
     pub feeds_state: bool,
+    /// Whether some source will let go of its elements, so that all output has to be durable first.
+    pub acknowledges: bool,
     /// The names of the job's sources.
     pub sources: &'a [&'a str],
     /// None unless the job has checkpoints.

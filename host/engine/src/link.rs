@@ -69,6 +69,11 @@ impl Link {
         }
     }
 
+    /// Whether an outage is going on.
+    pub fn has_outage(&self) -> bool {
+        self.outside().outage.is_some()
+    }
+
     /// Says which splits a source has now.
     pub fn set_splits(&self, splits: BTreeMap<usize, SplitInfo>) {
         self.outside().splits = splits;

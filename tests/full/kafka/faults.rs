@@ -161,3 +161,20 @@ fn a_stalled_sink_stops_the_reading_and_nothing_unwritten_is_committed() {
     kafka.await_committed(&job, "in", 30_000);
     job.stop();
 }
+
+#[test]
+fn a_timer_that_came_due_while_the_job_was_down_is_written_exactly_once() {
+    let (kafka, project) = (Kafka::start(&[]), Project::new());
+    kafka.create(&["in", "out"], 1);
+    kafka.produce("in", [json!({"key": "k", "value": "count; timer clock +4"})]);
+    let steps = [kafka.source("in"), do_fn("stateful"), kafka.sink("out").with("exactly_once", true)];
+    let start = || project.chain(steps.clone()).args(&["--state", "state"]).spawn();
+    let job = start();
+    kafka.await_committed(&job, "in", 1);
+    job.stop();
+    std::thread::sleep(Duration::from_secs(4));
+    let job = start();
+    job.await_that("the timer", || kafka.values("out").len() >= 2);
+    job.stop();
+    assert_eq!(kafka.values("out"), ["k 1", "k clock"]);
+}

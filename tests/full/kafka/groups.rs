@@ -11,12 +11,12 @@ fn counting(kafka: &Kafka, project: &Project, topic: &str) -> Run {
 #[test]
 fn processes_share_a_group_and_repeat_nothing_as_they_come_and_go() {
     let kafka = Kafka::start(&[]);
-    for (topic, strategy) in [("eager", "range"), ("sticky", "cooperative-sticky")] {
+    let sticky = json!({"partition.assignment.strategy": "cooperative-sticky"});
+    for (topic, properties) in
+        [("eager", json!({})), ("sticky", sticky), ("newer", json!({"group.protocol": "consumer"}))]
+    {
         kafka.create(&[topic], 4);
-        let (project, source) = (
-            Project::new(),
-            kafka.source(topic).with("consumer_config", json!({"partition.assignment.strategy": strategy})),
-        );
+        let (project, source) = (Project::new(), kafka.source(topic).with("consumer_config", properties));
         let start = || project.chain([source.clone(), write_text("-")]).spawn();
         let (first, mut sent) = (start(), 0);
         let mut send_until = |job: &Process, lines: usize| {

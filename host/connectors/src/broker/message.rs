@@ -38,7 +38,9 @@ impl<'a> Message<'a> {
         let Element { timestamp, key, value, headers: own, context, failure, .. } = element;
         let mut headers: Vec<Header<'a>> = Vec::new();
         let keeps_context = rule.context_prefix.is_some() && context.is_none();
-        for (name, value) in own.filter(|(name, _)| rule.own && (keeps_context || !TraceContext::is_header(name))) {
+        let prefix = rule.context_prefix.unwrap_or_default().as_bytes();
+        let is_context = |name: &[u8]| TraceContext::is_header(name.strip_prefix(prefix).unwrap_or(name));
+        for (name, value) in own.filter(|(name, _)| rule.own && (keeps_context || !is_context(name))) {
             let name = str::from_utf8(name).map_err(|_| "a header's name is not text")?;
             if failure.is_none() || !name.starts_with("dofn.error.") {
                 headers.push((name.into(), value.map(Cow::Borrowed)));

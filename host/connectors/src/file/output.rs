@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use dofn_engine::{Resource, Resumption, Setup, Writer};
+use dofn_engine::{Opening, Resource, Resumption, Setup, Writer};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempPath;
@@ -90,10 +90,16 @@ impl Output {
         Some(Resource { identity, name: self.name.clone(), shareable: matches!(self.target, Target::Standard(_)) })
     }
 
-    pub(super) fn open(&self, bounded: bool, resumption: Option<Resumption<'_>>) -> Result<Box<dyn Writer>> {
+    pub(super) fn open(
+        &self,
+        Opening { bounded, resumption, acknowledges, .. }: Opening<'_>,
+    ) -> Result<Box<dyn Writer>> {
         let saved = resumption.and_then(|resumption| resumption.place).map(Place::deserialize).transpose()?;
-        let (file, mode) =
+        let (file, mut mode) =
             self.open_file(bounded, resumption, saved).with_context(|| format!("cannot write {}", self.name))?;
+        if let Mode::Replace { must_sync, .. } = &mut mode {
+            *must_sync |= acknowledges;
+        }
         Ok(Box::new(FileWriter::new(self.name.clone(), file, mode, bounded, resumption.map(|_| self.given.clone()))))
     }
 
@@ -121,8 +127,8 @@ impl Output {
             let length = saved.filter(|_| resumption.is_some_and(|it| it.rewinds)).map(|saved| saved.length);
             (append(path, length, Compression::of(&self.name).is_none())?, Mode::Append)
         };
-        if resumption.is_some() {
-            // A checkpoint must not name a file that a power cut could still take away.
+        if resumption.is_some() || !bounded {
+            // No checkpoint or acknowledgement may rest on a file that a power cut could still take away.
             File::open(folder_of(path))?.sync_all()?;
         }
         Ok((file, mode))
@@ -149,7 +155,7 @@ impl Output {
             // The umask must not change those of a file that is being replaced.
             file.set_permissions(permissions)?;
         }
-        Ok((file, Mode::Replace { hidden, target: path.into(), existed: self.existing.is_some() }))
+        Ok((file, Mode::Replace { hidden, target: path.into(), must_sync: self.existing.is_some() }))
     }
 
     /// The output, and the file that the checkpoint was writing for it.

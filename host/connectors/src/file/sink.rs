@@ -83,8 +83,8 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    fn open(&self, Opening { bounded, resumption, .. }: Opening<'_>) -> Result<Box<dyn Writer>> {
-        self.output.open(bounded, resumption)
+    fn open(&self, opening: Opening<'_>) -> Result<Box<dyn Writer>> {
+        self.output.open(opening)
     }
 
     fn check(&self, place: &Value, finished: bool) -> Result<()> {

@@ -20,7 +20,7 @@ pub(super) enum Mode {
     Replace {
         hidden: TempPath,
         target: PathBuf,
-        existed: bool,
+        must_sync: bool,
     },
 }
 
@@ -75,7 +75,7 @@ impl FileWriter {
     /// A rename can reach the disk before the data does, and a power cut then would cost the old file too.
     fn syncs(&self) -> bool {
         match self.mode {
-            Mode::Replace { existed, .. } => existed || self.checkpointed.is_some(),
+            Mode::Replace { must_sync, .. } => must_sync || self.checkpointed.is_some(),
             Mode::Append => true,
             Mode::StandardStream | Mode::Device => false,
         }
@@ -157,7 +157,10 @@ impl Writer for FileWriter {
     }
 
     fn commit(self: Box<Self>) -> Result<()> {
-        let Mode::Replace { hidden, target, .. } = self.mode else { return Ok(()) };
-        hidden.persist(target).map_err(|failed| failed.error).with_context(|| format!("cannot replace {}", self.name))
+        let Mode::Replace { hidden, target, must_sync } = self.mode else { return Ok(()) };
+        let sync_folder =
+            || target.parent().filter(|_| must_sync).map_or(Ok(()), |folder| File::open(folder)?.sync_all());
+        let renamed = hidden.persist(&target).map_err(|failed| failed.error).and_then(|()| sync_folder());
+        renamed.with_context(|| format!("cannot replace {}", self.name))
     }
 }

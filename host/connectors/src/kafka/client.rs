@@ -31,8 +31,8 @@ pub(super) struct News {
     pub rebalance: Mutex<Option<Rebalance>>,
     /// Whether nothing reads `rebalance` any more.
     pub is_closing: AtomicBool,
-    /// Why the first message that was not delivered was not.
-    pub undelivered: Mutex<Option<String>>,
+    /// The topic of the first message that was not delivered, and why.
+    pub undelivered: Mutex<Option<(String, KafkaError)>>,
 }
 
 impl News {
@@ -85,8 +85,7 @@ impl ProducerContext for News {
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
         if let Err((error, message)) = result {
-            lock(&self.undelivered)
-                .get_or_insert_with(|| format!("the topic `{}` did not take a message: {error}", message.topic()));
+            lock(&self.undelivered).get_or_insert_with(|| (message.topic().into(), error.clone()));
         }
     }
 }

@@ -66,7 +66,9 @@ impl Log {
             let number = *self.place.number.get_or_insert_with(|| fastrand::i64(1..1 << 62));
             let file = match &mut self.file {
                 Some(file) => file,
-                none => none.insert(BufWriter::new(File::create(self.state.join(FOLDER).join(number.to_string()))?)),
+                none => {
+                    none.insert(BufWriter::new(File::create_new(self.state.join(FOLDER).join(number.to_string()))?))
+                }
             };
             [topic.as_bytes(), messages].iter().try_for_each(|part| {
                 file.write_all(&(part.len() as u32).to_le_bytes()).and_then(|()| file.write_all(part))

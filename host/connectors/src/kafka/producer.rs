@@ -46,7 +46,13 @@ impl Producer {
     /// Serves its events, and fails if a message was not delivered.
     fn check(&self) -> Result<()> {
         self.client.poll(Duration::ZERO);
-        lock(&self.client.context().undelivered).clone().map_or(Ok(()), |reason| Err(anyhow!(reason)))
+        let undelivered = lock(&self.client.context().undelivered).clone();
+        undelivered.map_or(Ok(()), |(topic, error)| Err(anyhow!("the topic `{topic}` did not take a message: {error}")))
+    }
+
+    pub(super) fn has_timed_out(&self) -> bool {
+        let undelivered = lock(&self.client.context().undelivered);
+        undelivered.as_ref().is_some_and(|(_, error)| error.rdkafka_error_code() == Some(Code::MessageTimedOut))
     }
 
     fn wait(&self, patience: &mut Patience<'_>) -> Result<()> {

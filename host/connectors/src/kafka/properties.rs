@@ -20,6 +20,13 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("topic.metadata.refresh.interval.ms", "30000"),
 ];
 
+/// Other names of properties that we set. With both given, the library would take either.
+const ALIASES: &[(&str, &str)] = &[
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("metadata.broker.list", SERVERS),
+];
+
 /// Those that the pipeline gives.
 #[derive(Clone, PartialEq)]
 pub(super) struct Properties(pub BTreeMap<String, String>);
@@ -47,7 +54,8 @@ impl Properties {
             {
                 return Err(Error::new(node.line, format!("{why}; properties have librdkafka's names, not Java's")));
             }
-            all.insert(name.clone(), value);
+            let name = ALIASES.iter().find(|(alias, _)| alias == name).map_or(name.as_str(), |(_, ours)| ours);
+            all.insert(name.into(), value);
         }
         Ok(Self(all))
     }

@@ -133,6 +133,9 @@ impl<'a> Reader<'a> {
     /// The library goes on by itself after most errors.
     fn endure(&self, error: KafkaError) -> Result<()> {
         use Code::{BadCompression, BadMessage, GroupAuthorizationFailed, NotImplemented, TopicAuthorizationFailed};
+        if error.rdkafka_error_code() == Some(GroupAuthorizationFailed) && self.own.group.is_none() {
+            return Ok(());
+        }
         let is_lasting = matches!(
             error.rdkafka_error_code(),
             Some(TopicAuthorizationFailed | GroupAuthorizationFailed | BadCompression | BadMessage | NotImplemented)

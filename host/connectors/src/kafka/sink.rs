@@ -76,14 +76,13 @@ impl Sink for KafkaSink {
         out.reserve(if first == 0 { bundle.bytes() + 20 * bundle.len() } else { 0 });
         (first..bundle.len()).try_for_each(|row| {
             let mut encode = || {
-                let message = Message::of(bundle.get(row), self.headers)?;
-                // A dead letter keeps its original bytes, whatever they are.
-                message
-                    .value
-                    .iter()
-                    .filter(|_| bundle.failures.get(row).is_none())
-                    .try_for_each(|it| format.check(it))?;
-                limits.check(&message, times).map(|()| message.write(out))
+                let mut message = Message::of(bundle.get(row), self.headers)?;
+                // A dead letter keeps its original bytes, whatever they are, and gives up a time that would be refused again.
+                match bundle.failures.get(row) {
+                    Some(_) => drop(message.timestamp.take_if(|micros| !times.contains(micros))),
+                    None => message.value.iter().try_for_each(|value| format.check(value))?,
+                }
+                limits.check(&message, &times).map(|()| message.write(out))
             };
             encode().map_err(|reason| (row, reason))
         })
@@ -100,7 +99,8 @@ impl Sink for KafkaSink {
         let new = |size| Producer::new(&plain, &[size], None, opening.link.clone());
         let probe = new(1 << 20)?;
         count_partitions(probe.client.client(), plain.servers(), &self.topic, || probe.client.poll(Duration::ZERO))?;
-        let (topic, size) = (self.topic.clone(), self.limits.get_or_init(|| Limits::of(&plain, &self.topic)).bytes);
+        let (topic, size) =
+            (self.topic.clone(), self.limits.get_or_init(|| Limits::of(&plain, &self.topic, &opening.link)).bytes);
         if self.exactly_once {
             return Ok(Box::new(Transactional {
                 transaction: Transaction::join(&self.common, &topic, size, &opening)?,

@@ -10,26 +10,27 @@ use dofn_engine::{Feed, Opening, Replay, Setup, Source};
 use dofn_model::pipeline::{Error, Node};
 use dofn_model::time;
 use dofn_telemetry::Level;
+use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::client::{News, count_partitions, created};
+use super::client::{News, REQUEST_TIMEOUT, count_partitions, created};
 use super::consumption::{Consumption, Positions};
 use super::reader::Reader;
 use super::starts::{Reset, Starts};
 use super::{Common, Properties};
 use crate::broker::decoder::Decoder;
-use crate::broker::{lock, new_owner};
+use crate::broker::{POLL, Patience, lock, new_owner};
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// A process that was killed keeps its partitions for this long. Under the newer protocol, the brokers decide that.
+const CLASSIC_DEFAULTS: &[(&str, &str)] = &[("session.timeout.ms", "10000"), ("heartbeat.interval.ms", "1000")];
+
 const DEFAULTS: &[(&str, &str)] = &[
-    // A process that was killed keeps its partitions for this long.
-    ("session.timeout.ms", "10000"),
-    ("heartbeat.interval.ms", "1000"),
     // A small queue, which is topped up at once.
     ("queued.max.messages.kbytes", "4096"),
     ("fetch.max.bytes", "4194304"),
@@ -141,7 +142,8 @@ impl Source for KafkaSource {
     fn open(&self, Opening { link, feeds_state, resumption, .. }: Opening<'_>) -> Result<()> {
         let is_exactly_once = self.common.exactly_once.get().is_some();
         let is_exclusive = resumption.is_some() && (feeds_state || is_exactly_once);
-        let mut config = self.properties.over(DEFAULTS);
+        let is_classic = is_exclusive || self.properties.get("group.protocol") != Some("consumer");
+        let mut config = self.properties.over(&[DEFAULTS, if is_classic { CLASSIC_DEFAULTS } else { &[] }].concat());
         FIXED.iter().for_each(|(name, value)| _ = config.set(*name, *value));
         // The library assigns no partition without a group. An offset is out of range when records were deleted unread.
         config.set("group.id", self.group.as_deref().unwrap_or("dofn")).set("auto.offset.reset", "earliest");
@@ -153,6 +155,14 @@ impl Source for KafkaSource {
         let (servers, poll) = (self.properties.servers(), || drop(consumer.poll(Duration::ZERO)));
         let counts = self.topics.iter().map(|topic| count_partitions(consumer.client(), servers, topic, poll));
         let counts = counts.collect::<Result<Vec<i32>>>()?;
+        // The library tells of this once, which may have been while it was polled just now.
+        let first = [(self.topics[0].clone(), 0, Offset::Invalid)].into_iter().collect();
+        if let Some(Err(error)) = self.group.as_ref().map(|_| consumer.committed_offsets(first, REQUEST_TIMEOUT)) {
+            ensure!(
+                error.rdkafka_error_code() != Some(Code::GroupAuthorizationFailed),
+                "cannot use its group: {error}"
+            );
+        }
         let has = |(topic, partition): &(String, i32)| {
             self.topics.iter().zip(&counts).any(|(own, &count)| own == topic && (0..count).contains(partition))
         };
@@ -203,13 +213,26 @@ impl Source for KafkaSource {
             return Ok(());
         };
         let Some(offsets) = own.uncommitted()? else { return Ok(()) };
-        match own.consumer()?.commit(&offsets, CommitMode::Sync) {
+        // The library waits for ever for brokers that are down.
+        let (consumer, (answer, answered), mut patience) = (own.consumer()?, mpsc::channel(), Patience::new(&own.link));
+        let news = consumer.context().clone();
+        std::thread::Builder::new()
+            .name("dofn-commit".into())
+            .spawn(move || answer.send(consumer.commit(&offsets, CommitMode::Sync)))?;
+        let committed = loop {
+            match answered.recv_timeout(POLL) {
+                Ok(committed) => break committed,
+                Err(_) => patience.check(|| news.trouble())?,
+            }
+        };
+        match committed.map_err(|error| (error.rdkafka_error_code(), error)) {
             Ok(()) => own.note_committed(),
-            Err(error) if error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {
-                return Err(error.into());
+            Err((Some(Code::GroupAuthorizationFailed), error)) => return Err(error.into()),
+            Err((Some(Code::UnknownMemberId), _)) if !own.is_member => {
+                bail!("its offsets cannot be committed while other consumers are in its group")
             }
             // The next commit covers these too. Until then, a crash only has them read again.
-            Err(error) => own.link.log(Level::Warn, format!("its offsets are not committed yet: {error}")),
+            Err((_, error)) => own.link.log(Level::Warn, format!("its offsets are not committed yet: {error}")),
         }
         Ok(())
     }

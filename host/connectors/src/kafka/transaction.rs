@@ -35,7 +35,7 @@ pub(super) struct Transaction {
     /// Each with its limit on bytes.
     topics: Vec<(String, usize)>,
     basis: Basis,
-    /// None until the first barrier, by when every sink has joined.
+    /// None until it is first used, by when every sink has joined.
     producer: Option<Producer>,
     /// In the job's own group, if it has a log.
     group: Option<BaseConsumer>,
@@ -80,8 +80,10 @@ impl Transaction {
         *lock(&common.transaction) = Arc::downgrade(&shared);
         let mut own = lock(&shared);
         own.topics.push((topic.into(), size));
-        // The sinks that the checkpoint knew all have the same mark.
-        if let (Some(place), Basis::Log(log)) = (opening.resumption.and_then(|it| it.place), &mut own.basis) {
+        // A sink that reached the barrier before any had written marked no number.
+        if let (Some(place), Basis::Log(log)) = (opening.resumption.and_then(|it| it.place), &mut own.basis)
+            && log.place.number.is_none()
+        {
             log.place = Place::deserialize(place)?;
         }
         drop(own);
@@ -161,6 +163,7 @@ impl Transaction {
     }
 
     pub(super) fn write(&mut self, topic: &str, messages: &[u8]) -> Result<()> {
+        self.start()?;
         if let Basis::Log(log) = &mut self.basis {
             log.append(topic, messages)?;
         }
@@ -170,19 +173,24 @@ impl Transaction {
         Ok(())
     }
 
-    /// The sinks' mark. The first also finishes what an earlier run left.
-    pub(super) fn place(&mut self) -> Result<Value> {
-        if self.producer.is_none() {
-            self.restart()?;
-            if let Basis::Log(log) = &mut self.basis {
-                log.open()?;
-                let mut config = self.properties.over(&[]);
-                config.remove("transactional.id").set("group.id", &log.place.id).set("enable.auto.commit", "false");
-                self.group = Some(created(config.create())?);
-                self.doom = self.resend().err();
-                self.commit()?;
-            }
+    /// Finishes what an earlier run left, before anything else is done. A timer may fire ahead of the first barrier.
+    fn start(&mut self) -> Result<()> {
+        if self.producer.is_some() {
+            return Ok(());
         }
+        self.restart()?;
+        let Basis::Log(log) = &mut self.basis else { return Ok(()) };
+        log.open()?;
+        let mut config = self.properties.over(&[]);
+        config.remove("transactional.id").set("group.id", &log.place.id).set("enable.auto.commit", "false");
+        self.group = Some(created(config.create())?);
+        self.doom = self.resend().err();
+        self.commit()
+    }
+
+    /// A sink's mark.
+    pub(super) fn place(&mut self) -> Result<Value> {
+        self.start()?;
         Ok(if let Basis::Log(log) = &self.basis { json!(log.place) } else { Value::Null })
     }
 
@@ -194,7 +202,9 @@ impl Transaction {
     pub(super) fn commit(&mut self) -> Result<()> {
         let had_messages = self.is_open;
         while let Err(error) = self.doom.take().map_or_else(|| self.try_commit(), Err) {
-            self.failures += 1;
+            // Only the broker of one partition may be down.
+            let is_outage = self.producer.as_ref().is_some_and(Producer::has_timed_out) && !self.link.is_stopping();
+            self.failures += u32::from(!is_outage);
             ensure!(self.failures < MAX_FAILURES, "{MAX_FAILURES} transactions failed in a row: {error:#}");
             self.link.log(Level::Warn, format!("a transaction failed, and is made again: {error:#}"));
             self.restart()?;

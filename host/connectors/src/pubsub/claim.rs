@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use dofn_engine::Link;
 use dofn_model::time::Clock;
-use dofn_telemetry::Level;
 use tonic::Status;
 
 use super::api::subscriber_client::SubscriberClient;
@@ -23,7 +22,7 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Claim {
     pub google: Google,
     pub subscription: String,
-    /// None for a job that keeps no state from it.
+    /// None for a job that keeps no state from it, or is told that it is the only reader.
     pub owner: Option<String>,
     pub link: Link,
 }
@@ -79,10 +78,13 @@ impl Claim {
         if self.renew(get().await?).await? {
             tokio::time::sleep(SETTLING).await;
             self.renew(get().await?).await?;
-        } else if self.owner.is_some() {
-            let risk =
-                "it may not label its subscription, so nothing stops another job from taking some of its messages";
-            self.link.log(Level::Warn, risk.into());
+        } else {
+            ensure!(
+                self.owner.is_none(),
+                "a job with windows or state labels its subscription, so that no other takes some of its messages, and this one \
+                 may not. Grant it pubsub.subscriptions.get and .update, or set `sole_reader: true` if nothing else reads {}",
+                self.subscription
+            );
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! reached is asked apart from it.
 
 mod claim;
+mod hold;
 mod sink;
 mod source;
 

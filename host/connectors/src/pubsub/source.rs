@@ -19,11 +19,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tonic::transport::Endpoint;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::claim::Claim;
+use super::hold::Hold;
 use super::{CONTEXT_PREFIX, SYSTEM, short_name};
 use crate::broker::decoder::Decoder;
 use crate::broker::google::{self, Google};
@@ -43,6 +44,8 @@ struct Config {
     endpoint: Option<String>,
     id_attribute: Option<String>,
     timestamp_attribute: Option<String>,
+    #[serde(default)]
+    sole_reader: bool,
     #[serde(default = "default_messages")]
     max_outstanding_messages: NonZeroU32,
     #[serde(default = "default_bytes", deserialize_with = "units::size")]
@@ -76,8 +79,11 @@ struct Open {
     claim: Claim,
     subscriber: Subscriber,
     drops_repeats: bool,
-    /// Once it is reading.
-    stream: Option<(ShutdownToken, JoinHandle<()>)>,
+    is_resumed: bool,
+    /// That of the current stream, until the source is closed.
+    stream: Arc<Mutex<Option<ShutdownToken>>>,
+    /// Of acknowledgements, on a subscription with exactly-once delivery. The client drops those that it has not confirmed.
+    confirmations: JoinSet<()>,
 }
 
 /// The messages that are not acknowledged yet.
@@ -105,32 +111,38 @@ impl PubSubSource {
         Ok(Self { config: config.into(), endpoint, decoder, open: Mutex::default(), held: Mutex::default() })
     }
 
-    /// Starts the stream, which is polled to its end by a task of its own.
-    fn start(&self, open: &mut Open) -> mpsc::Receiver<Received> {
-        let (_context, (sender, received)) = (open.runtime.enter(), mpsc::channel(QUEUE));
-        let mut stream = (open.subscriber.subscribe(&self.config.subscription))
-            .set_max_outstanding_messages(self.config.max_outstanding_messages.get())
-            .set_max_outstanding_bytes(self.config.max_outstanding_bytes as i64)
-            .set_max_lease_extension(LEASE)
-            .set_max_lease(MAX_LEASE)
-            .set_shutdown_behavior(ShutdownBehavior::NackImmediately)
-            .build();
-        let (token, claim) = (stream.shutdown_token(), open.claim.clone());
-        let task = tokio::spawn(async move {
-            let forward = async {
-                while let Some(next) = stream.next().await {
+    /// Starts a task that polls the stream, and opens another when the client gives up on one that may work again.
+    fn start(&self, open: &Open) -> mpsc::Receiver<Received> {
+        let (sender, received) = mpsc::channel(QUEUE);
+        let (config, subscriber, current, claim) =
+            (self.config.clone(), open.subscriber.clone(), open.stream.clone(), open.claim.clone());
+        let lost_claim = sender.clone();
+        let forward = async move {
+            while !sender.is_closed() {
+                let mut stream = (subscriber.subscribe(&config.subscription))
+                    .set_max_outstanding_messages(config.max_outstanding_messages.get())
+                    .set_max_outstanding_bytes(config.max_outstanding_bytes as i64)
+                    .set_max_lease_extension(LEASE)
+                    .set_max_lease(MAX_LEASE)
+                    .set_shutdown_behavior(ShutdownBehavior::NackImmediately)
+                    .build();
+                *lock(&current) = Some(stream.shutdown_token());
+                let may_pass = |code: &str| ["CANCELLED", "UNKNOWN"].contains(&code);
+                while let Some(next) = stream.next().await
+                    && !next
+                        .as_ref()
+                        .is_err_and(|error| error.status().is_some_and(|status| may_pass(status.code.name())))
+                {
                     if sender.send(next.map_err(Into::into)).await.is_err() {
                         // The leases of what the job has taken end with the stream.
                         std::future::pending::<()>().await;
                     }
                 }
-            };
-            tokio::select! {
-                () = forward => {}
-                error = claim.watch() => drop(sender.send(Err(error)).await),
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
-        });
-        open.stream = Some((token, task));
+        };
+        open.runtime.spawn(forward);
+        open.runtime.spawn(async move { lost_claim.send(Err(claim.watch().await)).await.is_ok() });
         received
     }
 
@@ -214,6 +226,7 @@ impl Source for PubSubSource {
 
     fn open(&self, Opening { link, feeds_state, resumption, .. }: Opening<'_>) -> Result<()> {
         let saved = resumption.and_then(|resumption| resumption.place).map(Marked::deserialize).transpose()?;
+        let (is_resumed, feeds_state) = (saved.is_some(), feeds_state && !self.config.sole_reader);
         let owner = resumption
             .filter(|_| feeds_state)
             .map(|it| saved.and_then(|saved| saved.owner).unwrap_or_else(|| new_owner(&it)));
@@ -227,19 +240,32 @@ impl Source for PubSubSource {
             anyhow::Ok((claim, subscriber.build().await?))
         })?;
         let drops_repeats = resumption.is_some() || self.config.id_attribute.is_some();
-        *lock(&self.open) = Some(Open { runtime, claim, subscriber, drops_repeats, stream: None });
+        *lock(&self.open) = Some(Open {
+            runtime,
+            claim,
+            subscriber,
+            drops_repeats,
+            is_resumed,
+            stream: Arc::default(),
+            confirmations: JoinSet::new(),
+        });
         Ok(())
     }
 
     fn read(&self, _: usize, feed: &Feed<'_>) -> Result<()> {
-        let started =
-            lock(&self.open).as_mut().map(|open| (self.start(open), open.runtime.clone(), open.drops_repeats));
-        let (mut received, runtime, drops_repeats) = started.context("the source is not open")?;
-        let mut silence = Some(Instant::now());
+        let start = |open: &Open| {
+            (self.start(open), open.runtime.clone(), open.claim.link.clone(), open.drops_repeats, open.is_resumed)
+        };
+        let (mut received, runtime, link, drops_repeats, is_resumed) =
+            lock(&self.open).as_ref().map(start).context("the source is not open")?;
+        let (mut silence, mut hold) = (Some(Instant::now()), Hold::default());
         feed.reach(0, time::START_OF_TIME);
+        is_resumed.then(|| hold.extend(LEASE, feed));
         feed.hand_over();
         loop {
             ensure!(!feed.is_stopping(), "the job is stopping");
+            link.has_outage().then(|| hold.extend(LEASE, feed));
+            hold.release_if_over(feed);
             let Ok(first) = feed.wait(|| runtime.block_on(async { tokio::time::timeout(POLL, received.recv()).await }))
             else {
                 silence.take_if(|since| since.elapsed() >= feed.idle_timeout()).inspect(|_| feed.rest(0));
@@ -254,6 +280,7 @@ impl Source for PubSubSource {
                 handlers.push(handler);
                 next = (!feed.is_enough(bundle.len(), bundle.bytes())).then(|| received.try_recv().ok()).flatten();
             }
+            hold.observe(&bundle.timestamps, feed);
             let (bytes, mut is_half_full) = (bundle.bytes(), false);
             feed.send_batch(self.batch(bundle, ids, drops_repeats, feed), || {
                 let mut held = lock(&self.held);
@@ -283,18 +310,30 @@ impl Source for PubSubSource {
     }
 
     fn acknowledge(&self) -> Result<()> {
-        std::mem::take(&mut lock(&self.held).marked).into_iter().for_each(Handler::ack);
+        let (marked, mut open) = (std::mem::take(&mut lock(&self.held).marked), lock(&self.open));
+        let Some(Open { runtime, confirmations, .. }) = open.as_mut() else { return Ok(()) };
+        while confirmations.try_join_next().is_some() {}
+        for handler in marked {
+            match handler {
+                // One that fails comes again.
+                Handler::ExactlyOnce(own) => {
+                    drop(confirmations.spawn_on(async { _ = own.confirmed_ack().await }, runtime.handle()))
+                }
+                other => other.ack(),
+            }
+        }
         Ok(())
     }
 
     /// Sends the last acknowledgements, and gives back the other messages.
     fn close(&self) {
-        let Some(Open { runtime, claim, stream, .. }) = lock(&self.open).take() else { return };
+        let Some(Open { runtime, claim, stream, confirmations, .. }) = lock(&self.open).take() else { return };
         drop(std::mem::take(&mut *lock(&self.held)));
         let close = async {
-            if let Some((token, task)) = stream {
+            confirmations.join_all().await;
+            let token = lock(&stream).take();
+            if let Some(token) = token {
                 token.shutdown().await;
-                task.abort();
             }
             claim.release().await;
         };

@@ -40,18 +40,21 @@ impl Rows {
     }
 }
 
-/// Strings are joined. So are lists, and then the items where they meet too, if those are strings or lists.
+/// Strings are joined. So are lists, and then the items where they meet too, if both are strings or lists.
 fn merge(first: &mut Value, rest: Value) -> Result<()> {
     match (&mut first.kind, rest.kind) {
         (Some(Kind::StringValue(first)), Some(Kind::StringValue(rest))) => *first += &rest,
         (Some(Kind::ListValue(first)), Some(Kind::ListValue(rest))) => {
-            let mut rest = rest.values.into_iter();
-            let last = first
-                .values
-                .last_mut()
-                .filter(|last| matches!(last.kind, Some(Kind::StringValue(_) | Kind::ListValue(_))));
-            if let Some(last) = last {
-                rest.next().map(|next| merge(last, next)).transpose()?;
+            let mut rest = rest.values.into_iter().peekable();
+            if let Some(last) = first.values.last_mut() {
+                let goes_on = |next: &Value| {
+                    matches!(
+                        (&last.kind, &next.kind),
+                        (Some(Kind::StringValue(_)), Some(Kind::StringValue(_)))
+                            | (Some(Kind::ListValue(_)), Some(Kind::ListValue(_)))
+                    )
+                };
+                rest.next_if(goes_on).map(|next| merge(last, next)).transpose()?;
             }
             first.values.extend(rest);
         }

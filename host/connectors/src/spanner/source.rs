@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tonic::transport::Endpoint;
 
-use super::progress::Progress;
+use super::progress::{Progress, ROOT};
 use super::query::{Report, Stream};
 use super::records::{ChangeRecord, Time};
 use crate::broker::google::{self, Google};
@@ -142,6 +142,8 @@ impl Source for ChangeStream {
         // Spanner refuses a start in its future, and this machine's clock may be a little ahead.
         let start = start.unwrap_or_else(|| Time(time::display(time::Clock::default().now() - 1_000_000)));
         let saved = resumption.and_then(|resumption| resumption.place).map(Progress::deserialize).transpose()?;
+        // A `start_at` that Spanner refused can be put right.
+        let saved = saved.filter(|saved| self.times[0].is_none() || !saved.partitions.keys().eq([ROOT]));
         *lock(&self.progress) = Some(saved.unwrap_or_else(|| Progress::new(self.name(), start)));
 
         let (Config { database, change_stream, heartbeat, .. }, runtime) = (&self.config, google::runtime()?);

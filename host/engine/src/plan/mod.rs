@@ -21,7 +21,7 @@ pub(crate) use self::source::PlannedSource;
 pub(crate) use self::wiring::{Reader, Readers};
 use crate::keyed::LATE;
 use crate::registry::Role;
-use crate::{Foresight, Plugins, Registry, Setup, Source, StepInfo};
+use crate::{Foresight, Plugins, Registry, Replay, Setup, Source, StepInfo};
 
 /// A pipeline that is ready to run.
 pub struct Plan {
@@ -99,6 +99,10 @@ impl Plan {
             Role::Source(planned) => Some((step, &*planned.source)),
             _ => None,
         })
+    }
+
+    pub(crate) fn acknowledges(&self) -> bool {
+        self.sources().any(|(_, source)| source.replay() == Replay::Acknowledged)
     }
 
     /// The first step that keeps state from a source's elements.

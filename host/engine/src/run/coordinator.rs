@@ -15,8 +15,8 @@ use tokio::sync::{MutexGuard, oneshot};
 use super::feed::Entrance;
 use super::inlet::Reading;
 use super::{JobError, Shared};
+use crate::Mark;
 use crate::keyed::Times;
-use crate::{Mark, Replay};
 
 /// How often it looks whether the job is ending or a checkpoint is due.
 const POLL: Duration = Duration::from_millis(20);
@@ -96,8 +96,7 @@ impl<'a> Coordinator<'a> {
         let (sender, events) = mpsc::channel();
         let Shared { plan, storage, .. } = shared;
         // The output of a bounded job is durable only at its end, or in a checkpoint.
-        let acknowledges =
-            !plan.is_bounded() && plan.sources().any(|(_, source)| source.replay() == Replay::Acknowledged);
+        let acknowledges = !plan.is_bounded() && plan.acknowledges();
         let interval =
             storage.checkpoints.as_ref().map(|it| it.interval).or(acknowledges.then_some(ACKNOWLEDGEMENT_INTERVAL));
         let settling = Vec::new();

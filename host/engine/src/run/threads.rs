@@ -47,6 +47,7 @@ impl Shared {
             link: Link { step: step.info.clone(), logs: self.logs.clone(), stopping: self.control.stopping.clone() },
             bounded: self.plan.is_bounded(),
             feeds_state: self.plan.keeper_of(step.position).is_some(),
+            acknowledges: self.plan.acknowledges(),
             sources,
             resumption: self.storage.resumption(&step.info.name),
         }
