@@ -1,6 +1,7 @@
 //! The benchmarks, run as `cargo xtask bench`. Figures go to standard output as Markdown, progress to standard error.
 
 mod calls;
+mod console;
 mod digest;
 mod dofn;
 mod kafka;
@@ -55,6 +56,8 @@ enum Benchmark {
     Swap(swap::Selection),
     /// Scoring from one Kafka topic to another
     Kafka,
+    /// Scoring with the console open and without
+    Console,
 }
 
 fn main() -> ExitCode {
@@ -73,6 +76,7 @@ fn run(options: &Options) -> Result<()> {
         Benchmark::Languages(Default::default()),
         Benchmark::Swap(Default::default()),
         Benchmark::Kafka,
+        Benchmark::Console,
     ];
     for benchmark in options.benchmark.as_ref().map_or(&all[..], std::slice::from_ref) {
         let mut report = Report::new(options.runs);
@@ -81,6 +85,7 @@ fn run(options: &Options) -> Result<()> {
             Benchmark::Keyed(selection) => keyed::run(options, selection, &mut report),
             Benchmark::Calls => calls::run(options, &mut report),
             Benchmark::Languages(selection) => languages::run(options, selection, &mut report),
+            Benchmark::Console => console::run(options, &mut report),
             Benchmark::Kafka => kafka::run(options, &mut report),
             Benchmark::Swap(selection) => swap::run(options, selection, &mut report),
         };

@@ -67,7 +67,7 @@ async fn serve(socket: TcpStream, spans: Arc<AtomicU64>) -> Result<()> {
 }
 
 async fn export(request: Request<RecvStream>, mut reply: SendResponse<Bytes>, spans: &AtomicU64) -> Result<()> {
-    ensure!(request.uri().path() == EXPORT, "unknown method {}", request.uri().path());
+    let has_spans = request.uri().path() == EXPORT;
     let mut stream = request.into_body();
     let mut body = Vec::new();
     while let Some(chunk) = stream.data().await.transpose()? {
@@ -76,7 +76,7 @@ async fn export(request: Request<RecvStream>, mut reply: SendResponse<Bytes>, sp
     }
     // gRPC puts a compression flag and a four-byte length before each message.
     let [0, _, _, _, _, message @ ..] = &body[..] else { bail!("the message is compressed or cut short") };
-    spans.fetch_add(count(message, PATH_TO_SPANS)?, Ordering::SeqCst);
+    spans.fetch_add(if has_spans { count(message, PATH_TO_SPANS)? } else { 0 }, Ordering::SeqCst);
 
     let mut stream =
         reply.send_response(Response::builder().header("content-type", "application/grpc").body(())?, false)?;

@@ -43,13 +43,18 @@ impl Collector {
         self.ports[PROTOCOLS.iter().position(|known| *known == protocol).unwrap()].address()
     }
 
-    /// Stops it, which flushes its file, and gives all that it received.
-    pub fn stop(self) -> Vec<Span> {
+    /// Stops it, which flushes its file, and gives the requests that it received.
+    pub fn requests(self) -> Vec<Value> {
         self.process.signal(Signal::TERM);
         self.process.wait().exited(0);
+        json_lines(&self.folder.read(OUTPUT))
+    }
+
+    /// Stops it, and gives the spans that it received.
+    pub fn stop(self) -> Vec<Span> {
         let mut spans = Vec::new();
-        for line in self.folder.read(OUTPUT).lines() {
-            for group in items(&json_lines(line)[0]["resourceSpans"]) {
+        for request in self.requests() {
+            for group in items(&request["resourceSpans"]) {
                 let resource = Arc::new(text_attributes(&group["resource"]));
                 let all = items(&group["scopeSpans"]).flat_map(|scoped| items(&scoped["spans"]));
                 spans.extend(all.map(|span| convert(span, &resource)));
@@ -59,11 +64,11 @@ impl Collector {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text_attributes(owner: &Value) -> Value {
+pub fn text_attributes(owner: &Value) -> Value {
     items(&owner["attributes"])
         .map(|pair| (pair["key"].as_str().unwrap(), pair["value"]["stringValue"].clone()))
         .collect()

@@ -5,6 +5,7 @@ mod beam;
 mod changes;
 mod collector;
 mod conformance;
+mod console;
 mod export;
 mod kafka;
 mod pubsub;
@@ -13,5 +14,6 @@ mod registry;
 #[path = "../product/calls/server.rs"]
 mod server;
 mod service;
+mod signals;
 mod sql;
 mod streaming;

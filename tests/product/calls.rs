@@ -23,6 +23,6 @@ fn calling(project: &Project, step: Step, lines: &[impl std::fmt::Display]) -> R
     project.through(step, lines).env("GRANTED", "yes")
 }
 
-fn enrich(server: &Server) -> Step {
+pub fn enrich(server: &Server) -> Step {
     do_fn("enrich").with("params", json!({"url": server.url("/")})).with("allow", json!({"http": [server.origin]}))
 }

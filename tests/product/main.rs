@@ -7,6 +7,7 @@ mod checkpoints;
 mod combine;
 mod combiners;
 mod commands;
+mod console;
 mod contract;
 mod csv;
 mod docs;

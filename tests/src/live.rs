@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use serde_json::Value;
 
-use crate::{Outcome, Process, Project, Run, Step, plugin, read_text, step, write_text};
+use crate::{Outcome, Process, Project, Run, Step, eventually, plugin, read_text, step, write_text};
 
 impl Project {
     /// Writes a version of the guest `chameleon` with these traits, in place.
@@ -56,6 +58,27 @@ impl Live<'_> {
     pub fn deploy(&self, traits: &str) -> Run {
         self.project.chameleon("next.wasm", traits);
         self.command("deploy").args(&["next.wasm"])
+    }
+
+    /// The status and the body of its console's reply.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let (mut stream, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.address).unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.into())
+    }
+
+    /// What its API has at a path under `/api/`, once that passes a test.
+    #[track_caller]
+    pub fn await_api(&self, path: &str, passes: impl Fn(&Value) -> bool) -> Value {
+        let mut latest = Value::Null;
+        let has_passed = eventually(|| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            latest = serde_json::from_str(&self.get(&format!("/api/{path}")).1).unwrap();
+            passes(&latest)
+        });
+        assert!(has_passed, "waited in vain for a change in {latest}");
+        latest
     }
 
     /// Its step's versions and history.

@@ -169,6 +169,12 @@ impl Process {
         }
     }
 
+    /// Writes all of its standard input from another thread, for as long as that takes.
+    pub fn flood(&mut self, lines: impl Iterator<Item = String> + Send + 'static) {
+        let mut stdin = std::io::BufWriter::new(self.child.stdin.take().unwrap());
+        thread::spawn(move || { lines }.try_for_each(|line| writeln!(stdin, "{line}")));
+    }
+
     /// Sends it a signal.
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();

@@ -91,13 +91,14 @@ impl Run {
 fn serve(connection: TcpStream, spans: &Mutex<Vec<Span>>) -> io::Result<()> {
     let mut reader = BufReader::new(&connection);
     loop {
-        let head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let has_spans = head.next().is_some_and(|line| !line.contains("/v1/metrics") && !line.contains("/v1/logs"));
         let length = head.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()).last();
         let Some(length) = length else { return Ok(()) };
         let mut body = vec![0; length];
         reader.read_exact(&mut body)?;
         // An export request has the same encoding.
-        for group in TracesData::decode(body.as_slice())?.resource_spans {
+        for group in TracesData::decode(if has_spans { &body[..] } else { &[] })?.resource_spans {
             let resource = Arc::new(object(group.resource.unwrap_or_default().attributes));
             for scoped in group.scope_spans {
                 let scope = scoped.scope.map(|scope| format!("{} {}", scope.name, scope.version)).unwrap_or_default();

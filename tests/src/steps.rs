@@ -14,6 +14,12 @@ impl From<Value> for Step {
     }
 }
 
+impl From<Step> for Value {
+    fn from(step: Step) -> Self {
+        step.0
+    }
+}
+
 impl Step {
     /// Its name.
     pub fn name(&self) -> &str {

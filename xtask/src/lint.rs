@@ -77,11 +77,15 @@ fn python() -> Result<()> {
 fn javascript() -> Result<()> {
     let tools = node::link_packages(&root().join("xtask/tools"))?.join(".bin");
     let sources = files_of(&["js", "mjs", "ts"])?;
-    run(in_root(tools.join("prettier")).args(["--check", "--print-width=120"]).args(&sources))?;
+    run(in_root(tools.join("prettier"))
+        .args(["--check", "--print-width=120"])
+        .args(&sources)
+        .args(files_of(&["css"])?))?;
     run(in_root(tools.join("eslint"))
         .args(["--max-warnings=0", "--config=xtask/tools/eslint.config.js"])
         .args(sources))?;
-    run(in_root(tools.join("tsc")).args(["--project", "xtask/tools"]))
+    let check = |project| run(in_root(tools.join("tsc")).args(["--project", project]));
+    ["xtask/tools", "host/console/web"].into_iter().try_for_each(check)
 }
 
 fn c() -> Result<()> {

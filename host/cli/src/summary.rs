@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use dofn_engine::{Report, StepInfo};
+use dofn_engine::{Finding, Report, StepInfo};
 use dofn_model::time::END_OF_TIME;
 use dofn_model::units::{show_size, show_time};
 use dofn_telemetry::{Metric, Printable, VersionMetrics};
@@ -25,6 +25,10 @@ pub fn render(name: &str, report: &Report) -> String {
     let notes: String = report.steps.iter().flat_map(|step| notes(step)).map(|note| note + "\n").collect();
     if !notes.is_empty() {
         text = text + "\n" + &notes;
+    }
+    for Finding { step, status, title, evidence, remedy, .. } in &report.findings {
+        let kind = if status.is_some() { "Bottleneck" } else { "Diagnosis" };
+        let _ = writeln!(text, "\n{kind} in {step}: {title}: {}.\n  {remedy}", Printable(evidence));
     }
     if !report.trace.is_empty() {
         text = text + "\n" + &trace_tree::render(&report.trace);
@@ -65,7 +69,7 @@ fn step_rows(step: &StepInfo) -> Vec<[String; 6]> {
         count(metrics.input.elements.get()),
         count(metrics.outputs.iter().map(|output| output.elements.get()).sum()),
         count(metrics.failures.get()),
-        show_time(metrics.time.get()),
+        show_time(metrics.time.total()),
     ]];
     for ((tag, is_read), output) in step.tags.iter().zip(&metrics.outputs[1..]) {
         if tag == "late" && !is_read && output.elements.get() == 0 {
@@ -93,12 +97,11 @@ fn notes(step: &StepInfo) -> Vec<String> {
     let counts = [("timers fired", &step.metrics.timers), ("repeats dropped", &step.metrics.repeats)];
     let counts = counts.into_iter().filter(|(_, count)| count.get() > 0);
     let counts = counts.map(|(what, count)| format!("{what}: {}", HumanCount(count.get())));
-    let backlog = step.outside().splits.values().filter_map(|split| split.backlog).sum::<u64>();
-    let backlog = (backlog > 0).then(|| format!("backlog: {}", HumanCount(backlog)));
+    let backlog = step.backlog().filter(|&it| it > 0).map(|backlog| format!("backlog: {}", HumanCount(backlog)));
     let side_inputs = step.side_inputs.iter().map(|(name, side)| {
         let [written, read] =
             [side.metrics.outputs[0].bytes.get(), side.metrics.bytes_read.get()].map(|it| show_size(it as usize));
-        let [writing, reading] = [side.metrics.time.get(), side.metrics.time_reading.get()].map(show_time);
+        let [writing, reading] = [side.metrics.time.total(), side.metrics.time_reading.get()].map(show_time);
         format!("side input {name}: wrote {written} in {writing}, read {read} in {reading}")
     });
     let watermark = step.watermark().filter(|&watermark| watermark < END_OF_TIME);

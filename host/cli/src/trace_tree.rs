@@ -35,8 +35,7 @@ fn draw(span: &Span, lead: &str, indent: &str, children: &HashMap<Option<u64>, V
         return;
     }
     let short = |text: &str| Printable(&format!("{text:.MAX_TEXT$}")).to_string();
-    let mut line =
-        format!("{lead}{}  {}", short(&span.name), show_time(span.end.duration_since(span.start).unwrap_or_default()));
+    let mut line = format!("{lead}{}  {}", short(&span.name), show_time(span.duration()));
     for attribute in span.attributes.iter().take(MAX_ATTRIBUTES) {
         let _ = write!(line, "  {}={}", short(attribute.key.as_str()), short(&attribute.value.as_str()));
     }

@@ -1,13 +1,12 @@
 //! What the API takes and gives, as JSON.
 
-use dofn_engine::{Canary, Event, History, Outside, PluginVersion, SplitInfo, StepInfo};
-use dofn_model::time;
+use dofn_engine::{Canary, Event, History, PluginVersion};
 use dofn_telemetry::{Histogram, Identity, Metric};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// `GET /api/job`.
-#[derive(Debug, Serialize, Deserialize)]
+/// What a client needs of `GET /api/job`, which has all the [`dofn_engine::figures`].
+#[derive(Debug, Deserialize)]
 pub struct Job {
     /// Its name.
     pub name: String,
@@ -16,41 +15,12 @@ pub struct Job {
 }
 
 /// A step of a [`Job`].
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 pub struct Step {
     /// Its name.
     pub name: String,
-    /// Its transform's type.
-    #[serde(rename = "type")]
-    pub kind: String,
     /// The plugin that serves it.
     pub plugin: Option<Identity>,
-    /// Why the system that it reads or writes cannot be reached, while that is so.
-    pub outage: Option<String>,
-    /// Those that it is reading.
-    pub partitions: Vec<Partition>,
-}
-
-/// See [`dofn_engine::SplitInfo`].
-#[derive(Debug, Serialize, Deserialize)]
-#[expect(missing_docs)]
-pub struct Partition {
-    pub name: String,
-    pub backlog: Option<u64>,
-    pub watermark: Option<String>,
-}
-
-impl From<&StepInfo> for Step {
-    fn from(step: &StepInfo) -> Self {
-        let Outside { outage, splits } = step.outside();
-        let partition = |SplitInfo { name, backlog, watermark }| Partition {
-            name,
-            backlog,
-            watermark: watermark.map(|at| time::display(at).to_string()),
-        };
-        let (plugin, partitions) = (step.plugin().as_deref().cloned(), splits.into_values().map(partition).collect());
-        Self { name: step.name.to_string(), kind: step.kind.clone(), plugin, outage, partitions }
-    }
 }
 
 /// `GET /api/steps/STEP/versions`.

@@ -10,6 +10,7 @@ use dofn_sandbox::MAX_FILE_SIZE;
 use subtle::ConstantTimeEq;
 
 use crate::TOKEN_VARIABLE;
+use crate::reads::OPEN;
 use crate::routes::Failure;
 
 pub(crate) const MAX_OPTIONS: usize = 1 << 20;
@@ -32,7 +33,7 @@ pub(crate) fn too_large() -> Failure {
 
 impl Guard {
     /// It needs only the headers, so nothing is taken in from a caller who is turned away.
-    pub(crate) fn admit(&self, method: &Method, headers: &HeaderMap) -> Result<(), Failure> {
+    pub(crate) fn admit(&self, method: &Method, path: &str, headers: &HeaderMap) -> Result<(), Failure> {
         let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
         let host = text(HOST).unwrap_or_default();
         if !host.parse::<Authority>().is_ok_and(|host| self.answers_to(&host)) {
@@ -48,7 +49,7 @@ impl Guard {
         let problem = match text(AUTHORIZATION).map(|value| value.split_once(' ').unwrap_or_default()) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && self.is_token(token.trim()) => None,
             Some(_) => Some("the token is wrong"),
-            None if self.is_loopback && method.is_safe() => None,
+            None if method.is_safe() && (self.is_loopback || OPEN.contains(&path)) => None,
             None => Some("this needs the job's token"),
         };
         if let Some(problem) = problem {
@@ -81,7 +82,7 @@ mod tests {
     fn status(is_loopback: bool, method: Method, headers: &[(&str, &str)]) -> u16 {
         let guard = Guard { token: "secret".into(), is_loopback, names: vec!["jobs.example".into()] };
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        guard.admit(&method, &headers).map_or_else(|Failure(status, _)| status.as_u16(), |()| 200)
+        guard.admit(&method, "/api/job", &headers).map_or_else(|Failure(status, _)| status.as_u16(), |()| 200)
     }
 
     #[test]

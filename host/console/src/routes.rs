@@ -1,23 +1,24 @@
-//! What each path does.
+//! The router, and the paths that change the job.
 
 use std::sync::Arc;
 
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, Multipart, Path, Request, State};
-use axum::http::header::{CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use dofn_engine::{Change, DeployError, Deployer, Event};
 use dofn_sandbox::MAX_FILE_SIZE;
 
-use crate::api::{Job, Options, Problem, Rollback, Versions};
+use crate::api::{Options, Problem, Rollback, Versions};
 use crate::guard::{Guard, MAX_OPTIONS, MAX_UPLOAD, too_large};
+use crate::{Views, reads};
 
 pub(crate) struct Served {
-    pub name: String,
+    pub views: Arc<Views>,
     pub deployer: Deployer,
     pub guard: Guard,
 }
@@ -40,6 +41,12 @@ impl From<DeployError> for Failure {
     }
 }
 
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}
+
 impl From<MultipartError> for Failure {
     fn from(error: MultipartError) -> Self {
         if error.status() == StatusCode::PAYLOAD_TOO_LARGE {
@@ -51,9 +58,7 @@ impl From<MultipartError> for Failure {
 }
 
 pub(crate) fn router(served: Arc<Served>) -> Router {
-    Router::new()
-        .route("/", get(async || Redirect::temporary("/api/job")))
-        .route("/api/job", get(job))
+    reads::router()
         .route("/api/steps/{step}/versions", get(versions))
         .route("/api/steps/{step}/deploy", post(deploy))
         .route("/api/steps/{step}/promote", post(|served, step| change(served, step, Deployer::promote)))
@@ -65,17 +70,14 @@ pub(crate) fn router(served: Arc<Served>) -> Router {
 }
 
 async fn admit(State(served): State<Arc<Served>>, request: Request, next: Next) -> Response {
-    let mut response = match served.guard.admit(request.method(), request.headers()) {
+    let mut response = match served.guard.admit(request.method(), request.uri().path(), request.headers()) {
         Ok(()) => next.run(request).await,
         Err(failure) => failure.into_response(),
     };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response.headers_mut().insert(X_FRAME_OPTIONS, HeaderValue::from_static("DENY"));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
-}
-
-async fn job(State(served): State<Arc<Served>>) -> Json<Job> {
-    Json(Job { name: served.name.clone(), steps: served.deployer.steps().map(|step| step.as_ref().into()).collect() })
 }
 
 async fn versions(State(served): State<Arc<Served>>, Path(step): Path<String>) -> Reply<Versions> {

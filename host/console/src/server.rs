@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use dofn_engine::Deployer;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -19,7 +17,7 @@ use tokio::sync::Semaphore;
 use crate::guard::Guard;
 use crate::routes::{Served, router};
 use crate::ticket::{Posted, Ticket};
-use crate::{TOKEN_VARIABLE, token_from_environment};
+use crate::{TOKEN_VARIABLE, Views, new_token, token_from_environment};
 
 const MIN_TOKEN: usize = 16;
 /// Callers must not be able to take the files and sockets that the job needs.
@@ -35,7 +33,7 @@ pub struct Console {
 
 impl Console {
     /// `names` are those that callers may know it by, beside its addresses and the machine's name.
-    pub fn start(address: SocketAddr, names: &[String], job: &str, deployer: Deployer) -> Result<Self> {
+    pub fn start(address: SocketAddr, names: &[String], views: Arc<Views>, deployer: Deployer) -> Result<Self> {
         let given = token_from_environment();
         let is_sound = |token: &String| token.len() >= MIN_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(
@@ -59,7 +57,7 @@ impl Console {
         let is_loopback = address.ip().is_loopback();
         let machine = (!is_loopback).then(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
         let guard = Guard { token, is_loopback, names: names.iter().cloned().chain(machine).collect() };
-        runtime.spawn(accept(listener, router(Arc::new(Served { name: job.into(), deployer, guard }))));
+        runtime.spawn(accept(listener, router(Arc::new(Served { views, deployer, guard }))));
         Ok(Self { address, runtime: Some(runtime), _ticket: ticket })
     }
 
@@ -74,12 +72,6 @@ impl Drop for Console {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
-}
-
-fn new_token() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot make a token: {error}"))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
 /// Not `axum::serve`, which bounds neither the connections nor the time that a caller may take to speak.

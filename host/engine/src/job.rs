@@ -5,25 +5,27 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use dofn_telemetry::{ExportReport, Exporter, Logs, Settings, Span, Tracing};
+use dofn_telemetry::{ExportReport, Exporter, LogQueue, Logs, Settings, SignalExporter, Span, Tracing};
 use tokio::runtime::Runtime;
 
 use crate::checkpoint::Storage;
 use crate::deploy::{Saved, Workshop};
+use crate::monitor::{self, Monitor};
 use crate::registry::Role;
 use crate::run::{self, Control, Shared};
-use crate::{Deployer, Ending, Plan, Restored, StateOptions, StepInfo};
+use crate::{Deployer, Ending, Finding, Plan, Restored, StateOptions, StepInfo};
 
 /// A job that is ready to run.
 pub struct Job {
     shared: Arc<Shared>,
     exporter: Option<Exporter>,
+    signals: Option<SignalExporter>,
     threads: Runtime,
 }
 
 /// Watches and stops a job from other threads.
 #[derive(Clone)]
-pub struct Handle(Arc<Shared>);
+pub struct Handle(pub(crate) Arc<Shared>);
 
 /// What a job did.
 pub struct Report {
@@ -39,6 +41,8 @@ pub struct Report {
     pub workers: usize,
     /// Its steps, with their metrics.
     pub steps: Vec<Arc<StepInfo>>,
+    /// The bottlenecks that lasted, and the side inputs that were misused.
+    pub findings: Vec<Finding>,
     /// The spans of one sampled trace, if any element was sampled.
     pub trace: Vec<Span>,
     /// What became of the spans, if they were exported.
@@ -46,8 +50,8 @@ pub struct Report {
 }
 
 impl Job {
-    /// Opens the checkpoint, and starts the exporter if `settings` name an endpoint. `warn`
-    /// is told once if spans are being dropped.
+    /// Opens the checkpoint, and starts the exporters if `settings` name an endpoint. `warn`
+    /// is told once for each signal that is being dropped.
     pub fn new(
         plan: Plan,
         workers: NonZeroUsize,
@@ -56,6 +60,8 @@ impl Job {
         logs: Logs,
         warn: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Self> {
+        let (log_queue, warn) = (LogQueue::new(settings), Arc::new(warn));
+        let logs = monitor::tap(logs, &plan, log_queue.clone());
         let saved =
             |step: &Arc<StepInfo>| Some(Saved::new(state.folder.as_ref()?, &step.plugin.as_ref()?.settings.name));
         let read = |step| saved(step).map_or(Ok(None), |saved| saved.read());
@@ -85,11 +91,14 @@ impl Job {
             plan.plugins.forget();
         }
 
-        let exporter = Exporter::start(settings, Box::new(warn))?;
+        let of_spans = warn.clone();
+        let exporter = Exporter::start(settings, Box::new(move |message| of_spans(message)))?;
         let tracing = Tracing::new(settings.sampler, exporter.as_ref().map(Exporter::queue));
-        let (workers, control) = (workers.get(), Control::default());
-        let shared = Shared { plan, workers, control, storage, tracing, logs, deployments, pool_threads };
-        Ok(Self { shared: Arc::new(shared), exporter, threads })
+        let (workers, control, monitor) = (workers.get(), Control::default(), Monitor::new(&plan));
+        let shared = Shared { plan, workers, control, monitor, storage, tracing, logs, deployments, pool_threads };
+        let (shared, measured) = (Arc::new(shared), |handle: Handle| move || handle.metrics());
+        let signals = SignalExporter::start(settings, measured(Handle(shared.clone())), log_queue, warn)?;
+        Ok(Self { shared, exporter, signals, threads })
     }
 
     /// What replaces its plugins. A rollback to the pipeline's own needs [`Plugins::keeping_copies`](crate::Plugins::keeping_copies).
@@ -115,7 +124,8 @@ impl Job {
     /// Runs the job until it ends, and then waits for its spans to be exported.
     pub fn run(self) -> Report {
         let started = Instant::now();
-        let (ending, unwritten) = run::run(&self.shared);
+        let (ending, unwritten) = self.shared.monitor.watch(&self.shared, || run::run(&self.shared));
+        let findings = self.handle().figures().findings;
         // A name that is still being looked up would hold up a plain drop.
         self.threads.shutdown_background();
         Report {
@@ -125,8 +135,9 @@ impl Job {
             elapsed: started.elapsed(),
             workers: self.shared.workers,
             steps: self.shared.plan.steps().cloned().collect(),
+            findings,
             trace: self.shared.tracing.example(),
-            export: self.exporter.map(Exporter::finish),
+            export: SignalExporter::finish_during(self.signals, || self.exporter.map(Exporter::finish)),
         }
     }
 }
@@ -148,6 +159,11 @@ impl Handle {
                 sink.discard();
             }
         }
+    }
+
+    /// The job's steps, each after those that it reads.
+    pub fn steps(&self) -> impl Iterator<Item = &Arc<StepInfo>> {
+        self.0.plan.steps()
     }
 
     /// The elements read so far, and those that have failed.

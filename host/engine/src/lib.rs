@@ -12,6 +12,7 @@ mod ids;
 mod job;
 mod keyed;
 mod link;
+mod monitor;
 mod plan;
 mod plugins;
 mod registry;
@@ -26,6 +27,7 @@ pub use deploy::{Action, Canary, Cause, Change, DeployError, Deployer, Event, Hi
 pub use fields::{Fields, Foresight};
 pub use job::{Handle, Job, Report};
 pub use link::{Link, Outside, SplitInfo};
+pub use monitor::{Backlog, CollectionKind, Finding, Problem, Rates, RecentFailure, SideInputFigures, figures};
 pub use plan::Plan;
 pub use plugins::Plugins;
 pub use registry::{Registry, Setup};

@@ -118,6 +118,7 @@ impl Pool {
         {
             if !reply.is_closed() {
                 state.running += 1;
+                self.metrics.in_flight.raise(1);
                 let recorder = state.recorders.pop().unwrap_or_else(|| Recorder::new(&self.tracing));
                 self.threads.spawn(self.clone().run(lineup.clone(), seat.number, recorder, task, reply));
             }
@@ -143,7 +144,7 @@ impl Pool {
             tokio::select! {
                 biased;
                 // Only the time on a thread is the step's.
-                result = timed(&self.metrics.time, work) => result.ok(),
+                result = timed(&self.metrics.time.processing, work) => result.ok(),
                 () = unwanted => None,
             }
         };
@@ -152,6 +153,7 @@ impl Pool {
 
         let mut state = self.state();
         state.running -= 1;
+        self.metrics.in_flight.lower(1);
         state.recorders.push(recorder);
         self.dispatch(&mut state);
     }

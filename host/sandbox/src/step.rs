@@ -58,9 +58,8 @@ impl PluginStep {
         logs: Logs,
         metrics: Arc<VersionMetrics>,
     ) -> Self {
-        let Identity { name, version, digest } = &*plugin.identity;
-        let attribution =
-            [("dofn.plugin.name", &**name), ("dofn.plugin.version", version), ("dofn.plugin.digest", digest)];
+        let Identity { name, version, .. } = &*plugin.identity;
+        let attribution = plugin.identity.attributes();
         let [process_span, timer_span] =
             ["ProcessElement", "OnTimer"].map(|what| StepSpan::new(what, &settings.name, &attribution));
         let scope = Arc::new(InstrumentationScope::builder(name.clone()).with_version(version.clone()).build());

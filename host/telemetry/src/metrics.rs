@@ -1,7 +1,7 @@
 //! What each step has done. Workers add to these once for each bundle, never for each element.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dofn_model::Bundle;
 
@@ -64,6 +64,40 @@ impl Stopwatch {
     pub fn get(&self) -> Duration {
         Duration::from_nanos(self.0.get())
     }
+
+    /// Adds the time that `work` takes.
+    pub fn time<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (started, result) = (Instant::now(), work());
+        self.add(started.elapsed());
+        result
+    }
+}
+
+/// A step's own time over all threads, without that of the steps fused after it, and without waits.
+#[derive(Debug, Default)]
+pub struct WallTime {
+    /// Connecting, opening its state, and setting up its plugin.
+    pub start_up: Stopwatch,
+    /// On elements, timers and windows.
+    pub processing: Stopwatch,
+    /// On getting elements ready to cross to its own stage: finding their keys, and combining them early.
+    pub shuffle: Stopwatch,
+    /// Tearing down its plugin, and committing its output.
+    pub finish: Stopwatch,
+}
+
+impl WallTime {
+    /// The name and the total of each phase.
+    pub fn phases(&self) -> [(&'static str, Duration); 4] {
+        let Self { start_up, processing, shuffle, finish } = self;
+        [("start_up", start_up), ("processing", processing), ("shuffle", shuffle), ("finish", finish)]
+            .map(|(name, time)| (name, time.get()))
+    }
+
+    /// Of all phases.
+    pub fn total(&self) -> Duration {
+        self.phases().into_iter().map(|(_, time)| time).sum()
+    }
 }
 
 /// The elements that have passed one point.
@@ -96,10 +130,18 @@ pub struct StepMetrics {
     pub repeats: Counter,
     /// The timers of its plugin that have fired.
     pub timers: Counter,
-    /// The time that it took itself, without the steps fused after it.
-    pub time: Stopwatch,
+    /// What it sent to its error output.
+    pub dead_letters: Flow,
+    /// What it has cost.
+    pub time: WallTime,
+    /// The part of that which went to moving its state to and from the disk.
+    pub time_in_store: Stopwatch,
+    /// If it has a pool, the elements that are running there.
+    pub in_flight: Gauge,
     /// If it is a side input, the bytes that its consumer has read from it.
     pub bytes_read: Counter,
+    /// Those of them that were not looked up by key.
+    pub bytes_scanned: Counter,
     /// If it is a side input, the time that this took.
     pub time_reading: Stopwatch,
 }

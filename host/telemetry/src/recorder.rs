@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use dofn_model::{Bundle, Origin, TraceContext};
@@ -11,7 +11,7 @@ use opentelemetry::trace::{SpanKind, Status};
 
 use crate::example::ExampleTrace;
 use crate::sampler::{Sampler, TokenBucket};
-use crate::{Attribution, Identity, Ids, SamplerSetting, Span, SpanQueue};
+use crate::{Attribution, Identity, Ids, SamplerSetting, Span, SpanQueue, TraceStore};
 
 /// Spans go to the exporter in batches of at least this many, except when a recorder is flushed.
 const BATCH: usize = 1_024;
@@ -24,6 +24,7 @@ pub struct Tracing {
     queue: Option<SpanQueue>,
     failures: TokenBucket,
     example: ExampleTrace,
+    store: OnceLock<TraceStore>,
 }
 
 impl Tracing {
@@ -34,12 +35,18 @@ impl Tracing {
             queue,
             failures: TokenBucket::new(FAILURES_PER_SECOND),
             example: ExampleTrace::default(),
+            store: OnceLock::new(),
         })
     }
 
     /// Makes [`Tracing::example`] give every span.
     pub fn keep_all(&self) {
         self.example.keep_all();
+    }
+
+    /// Some of the traces that are recorded after the first call of this.
+    pub fn store(&self) -> &TraceStore {
+        self.store.get_or_init(TraceStore::default)
     }
 
     /// The spans of the first trace that was sampled.
@@ -239,7 +246,7 @@ impl Recorder {
     /// Takes a finished span.
     pub fn record(&mut self, span: Span) {
         self.tracing.example.observe(&span);
-        if self.tracing.queue.is_some() {
+        if self.tracing.queue.is_some() || self.tracing.store.get().is_some() {
             self.spans.push(span);
         }
     }
@@ -254,11 +261,19 @@ impl Recorder {
         self.spans.extend(spans);
     }
 
-    /// Hands the spans to the exporter, and waits if that is behind.
+    /// Hands the spans to the store and the exporter, and waits if that is behind.
     pub async fn flush(&mut self) {
-        if let Some(queue) = self.tracing.queue.as_ref().filter(|_| !self.spans.is_empty()) {
-            let next = Vec::with_capacity(self.spans.len().min(BATCH));
-            queue.push(std::mem::replace(&mut self.spans, next)).await;
+        if self.spans.is_empty() {
+            return;
+        }
+        let next = Vec::with_capacity(self.spans.len().min(BATCH));
+        let (spans, store) = (std::mem::replace(&mut self.spans, next), self.tracing.store.get());
+        match &self.tracing.queue {
+            Some(queue) => {
+                store.inspect(|store| store.add(spans.clone()));
+                queue.push(spans).await;
+            }
+            None => store.into_iter().zip([spans]).for_each(|(store, spans)| store.add(spans)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use dofn_model::TraceContext;
 use opentelemetry::trace::{Event, Link, SpanKind, Status};
@@ -44,6 +44,16 @@ impl Span {
     /// Its details, to change.
     pub fn details_mut(&mut self) -> &mut SpanDetails {
         self.details.get_or_insert_default()
+    }
+
+    /// From its start to its end.
+    pub fn duration(&self) -> Duration {
+        self.end.duration_since(self.start).unwrap_or_default()
+    }
+
+    /// The name of the step that caused it.
+    pub fn step(&self) -> Cow<'static, str> {
+        self.attribution.first().map_or("".into(), |step| step.value.as_str())
     }
 
     /// The description of its status, if that is an error.

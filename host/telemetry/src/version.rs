@@ -20,6 +20,11 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// What its spans, logs and metrics say of it.
+    pub fn attributes(&self) -> [(&'static str, &str); 3] {
+        [("dofn.plugin.name", &self.name), ("dofn.plugin.version", &self.version), ("dofn.plugin.digest", &self.digest)]
+    }
+
     /// As much of the digest as people compare.
     pub fn short_digest(&self) -> &str {
         self.digest.get(.."sha256:".len() + 12).unwrap_or(&self.digest)

@@ -21,7 +21,10 @@ fn processes_share_a_group_and_repeat_nothing_as_they_come_and_go() {
         let (first, mut sent) = (start(), 0);
         let mut send_until = |job: &Process, lines: usize| {
             job.await_that("its share", || {
-                kafka.produce(topic, (sent..sent + 200).map(|it| json!({"key": it.to_string(), "value": it.to_string()})));
+                kafka.produce(
+                    topic,
+                    (sent..sent + 200).map(|it| json!({"key": it.to_string(), "value": it.to_string()})),
+                );
                 sent += 200;
                 job.stdout().lines().count() >= lines
             });

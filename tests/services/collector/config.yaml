@@ -17,6 +17,8 @@ service:
     logs: {level: warn}
     metrics: {level: none} # otherwise the Collector opens a port for its own metrics
   pipelines:
-    traces:
+    traces: &to_file
       receivers: [otlp]
       exporters: [file]
+    metrics: *to_file
+    logs: *to_file

@@ -5,6 +5,7 @@ mod collector;
 mod jaeger;
 mod kafka;
 mod postgres;
+mod prometheus;
 mod pubsub;
 mod registry;
 mod spanner;
@@ -25,6 +26,7 @@ const SERVICES: &[Service] = &[
     jaeger::SERVICE,
     kafka::SERVICE,
     postgres::SERVICE,
+    prometheus::SERVICE,
     pubsub::SERVICE,
     registry::SERVICE,
     spanner::SERVICE,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use dofn_console::{Console, DEFAULT_ADDRESS, parse_address};
+use dofn_console::{Console, DEFAULT_ADDRESS, ReportFile, Views, parse_address};
 use dofn_engine::{Ending, Job, Plan, Plugins, Report, Restored, StateOptions};
 use dofn_model::pipeline::Pipeline;
 use dofn_model::units;
@@ -60,13 +60,17 @@ pub struct Run {
     #[arg(long)]
     watch: bool,
 
-    /// Serve the admin API, which `dofn deploy` calls, on a PORT or a HOST:PORT [default: 127.0.0.1:7171]
+    /// Serve the console, its metrics and the API that `dofn deploy` calls, on a PORT or a HOST:PORT [default: 127.0.0.1:7171]
     #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = DEFAULT_ADDRESS, value_parser = parse_address)]
     console: Option<SocketAddr>,
 
     /// A name that the console answers to, as behind a proxy
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "console")]
     console_host: Vec<String>,
+
+    /// When the job ends, save the console's views in FILE.html, or their data in FILE.json
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
 
     /// The job's name, and its default OpenTelemetry service name
     #[arg(long, alias = "appName", value_name = "NAME")]
@@ -114,6 +118,7 @@ impl Run {
         let settings = Settings::resolve(&name, &properties, &self.experiments)?;
         settings.warnings().iter().for_each(|warning| terminal::warning(warning));
 
+        let report_file = self.report.as_deref().map(ReportFile::new).transpose()?;
         let write =
             Arc::new(|lines: &[LogLine]| terminal::write(&lines.iter().map(LogLine::to_string).collect::<String>()));
         let defaults = StateOptions::default();
@@ -137,8 +142,10 @@ impl Run {
             }
             _ => {}
         }
-        let serve = |address| Console::start(address, &self.console_host, &name, job.deployer());
-        let console = self.console.map(serve).transpose()?;
+        let is_watched = self.console.is_some() || report_file.is_some();
+        let views = is_watched.then(|| Arc::new(Views::new(&name, settings.service(), handle.clone())));
+        let serve = |(address, views)| Console::start(address, &self.console_host, views, job.deployer());
+        let console = self.console.zip(views.clone()).map(serve).transpose()?;
         console.iter().for_each(|console| terminal::say(&format!("Console: http://{}", console.address())));
         if self.watch {
             job.deployer().watch()?;
@@ -149,7 +156,14 @@ impl Run {
         if !self.quiet && restored != Restored::Finished && !matches!(report.ending, Ending::ClosedPipe) {
             terminal::write(&summary::render(&name, &report));
         }
-        Ok(conclude(&report, state.folder.is_some()))
+        let status = conclude(&report, state.folder.is_some());
+        match report_file.zip(views).map(|(file, views)| file.save(&views)) {
+            Some(Err(error)) => {
+                terminal::error(&format!("{error:#}"));
+                Ok(crate::FAILED.into())
+            }
+            _ => Ok(status),
+        }
     }
 }
 

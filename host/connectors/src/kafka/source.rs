@@ -33,7 +33,8 @@ const CLASSIC_DEFAULTS: &[(&str, &str)] = &[("session.timeout.ms", "10000"), ("h
 const DEFAULTS: &[(&str, &str)] = &[
     // A small queue, which is topped up at once.
     ("queued.max.messages.kbytes", "4096"),
-    ("fetch.max.bytes", "4194304"),
+    ("queued.min.messages", "10000"),
+    ("fetch.max.bytes", "2097152"),
     ("fetch.queue.backoff.ms", "2"),
     ("fetch.wait.max.ms", "100"),
 ];

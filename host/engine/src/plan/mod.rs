@@ -27,6 +27,8 @@ use crate::{Foresight, Plugins, Registry, Replay, Setup, Source, StepInfo};
 pub struct Plan {
     /// Each after those that it reads.
     pub(crate) steps: Vec<PlannedStep>,
+    /// The full names of its chains and composites.
+    pub(crate) composites: Vec<String>,
     pub(crate) gates: Gates,
     pub(crate) plugins: Plugins,
 }
@@ -71,7 +73,7 @@ impl Plan {
         }
         wiring::connect(steps, &mut planned)?;
         resources::check(steps, &planned)?;
-        Ok(Self { steps: planned, gates, plugins: plugins.clone() })
+        Ok(Self { steps: planned, composites: pipeline.composites.clone(), gates, plugins: plugins.clone() })
     }
 
     pub(crate) fn clock(&self) -> Clock {
@@ -140,6 +142,11 @@ impl Plan {
         step.readers.outputs[0].iter().map(|reader| &self.steps[reader.step])
     }
 
+    /// The step whose side input this one holds.
+    pub(crate) fn consumer_of(&self, view: &StepInfo) -> Option<&PlannedStep> {
+        self.steps.iter().find(|step| step.info.side_inputs.iter().any(|(_, side)| side.name == view.name))
+    }
+
     pub(crate) fn foresight(&self, source: usize) -> Foresight {
         let (mut pending, mut fields) = (Vec::from_iter(self.readers_of(&self.steps[source])), Vec::new());
         while let Some(reader) = pending.pop() {
@@ -206,6 +213,7 @@ fn describe(pipeline: &Pipeline, earlier: &[PlannedStep], role: &Role) -> Result
         earlier: Default::default(),
         watermarks: Default::default(),
         outside: Default::default(),
+        probe: Default::default(),
         clock: Default::default(),
     })
 }

@@ -15,7 +15,7 @@ pub struct JobError(pub String);
 
 impl JobError {
     pub(crate) fn in_step(step: &StepInfo, error: &anyhow::Error) -> Self {
-        Self(format!("{}: {error:#}", step.title()))
+        step.fail(format!("{}: {error:#}", step.title()))
     }
 }
 

@@ -17,6 +17,7 @@ use super::frontier::Progress;
 use super::inlet::{Reading, Records};
 use super::pace::{self, Pace, weight};
 use super::seen::Seen;
+use crate::monitor::{Activity, Runner};
 use crate::plan::PlannedSource;
 use crate::{Decoded, Foresight, JobError, Replay, StepInfo};
 
@@ -60,6 +61,7 @@ pub struct Feed<'a> {
     step: &'a StepInfo,
     entrance: &'a Entrance,
     events: &'a Events,
+    activity: &'a Activity,
     /// The sources that it should not get ahead of in event time.
     peers: &'a [&'a StepInfo],
     partition: usize,
@@ -89,7 +91,7 @@ pub(super) fn read(
     while !plan.gates.is_open(entrance.step) && !control.is_stopping() {
         std::thread::sleep(POLL);
     }
-    let peers = plan.sources_in_step_with(entrance.step);
+    let (peers, activity) = (plan.sources_in_step_with(entrance.step), step.probe.add_activity(Runner::Thread));
     for &partition in partitions {
         let (bounded, saved) = (source.is_bounded(partition), entrance.sent.blocking_lock()[partition]);
         let feed = Feed {
@@ -97,6 +99,7 @@ pub(super) fn read(
             step,
             entrance,
             events,
+            activity: &activity,
             peers: &peers,
             partition,
             first_split: source.partitions(),
@@ -163,7 +166,9 @@ impl Feed<'_> {
             return Ok(());
         }
         let (weight, decode) = (weight(rows, bytes), Box::new(decode));
-        self.queue(|| Ok(Some(Records { partition, first, skipped, weight, decode, describe: None })))
+        self.queue(|| {
+            Ok(Some(Records { partition, first, skipped, weight, decode, describe: None, sent: Instant::now() }))
+        })
     }
 
     /// As [`Feed::send`], for a source that keeps its own position.
@@ -187,7 +192,8 @@ impl Feed<'_> {
             let (rows, first) = (bundle.len(), self.read.replace(self.read.get() + bundle.len() as u64));
             let (partition, weight) = (self.first_split + split, weight(rows, bundle.bytes()));
             let decode = Box::new(move || decode(bundle));
-            Ok((rows > 0).then_some(Records { partition, first, skipped: 0, weight, decode, describe: Some(describe) }))
+            let (describe, sent) = (Some(describe), Instant::now());
+            Ok((rows > 0).then_some(Records { partition, first, skipped: 0, weight, decode, describe, sent }))
         })
     }
 
@@ -265,7 +271,8 @@ impl Feed<'_> {
 
     /// Runs `waiting` without counting its time as the step's.
     pub fn wait<T>(&self, waiting: impl FnOnce() -> T) -> T {
-        self.step.metrics.time.add(self.working_since.get().elapsed());
+        let worked = self.working_since.get().elapsed();
+        [&self.step.metrics.time.processing, &self.activity.busy].into_iter().for_each(|total| total.add(worked));
         let result = waiting();
         self.working_since.set(Instant::now());
         result

@@ -15,6 +15,7 @@ use super::lanes::Merge;
 use super::pace::Pace;
 use super::relay::Relay;
 use super::source_clock::{SourceClock, Turns};
+use crate::monitor::{Activity, Runner};
 use crate::plan::PlannedSource;
 use crate::registry::Role;
 use crate::stages::{self, Stage};
@@ -38,6 +39,7 @@ pub(super) struct Assignment {
     pub partition: Option<(usize, usize)>,
     pub inlet: Arc<Inlet>,
     pub members: Arc<[Member]>,
+    pub activity: Arc<Activity>,
 }
 
 #[derive(Default)]
@@ -70,12 +72,14 @@ pub(super) fn build(shared: &Shared) -> Graph {
 
     // Each stage comes after those that feed it, so its merges have all their lanes by then.
     for stage in &stages {
-        let (root, keyed) = (stage.root, is_keyed(stage.root));
+        let (root, keyed, probe) = (stage.root, is_keyed(stage.root), &plan.steps[stage.root].info.probe);
         let intakes: Vec<Intake> = match &plan.steps[root].role {
             Role::Source(source) => vec![open_source(shared, root, source, &paces, &mut graph.entrances)],
             Role::Relayed(step) => {
-                let relay =
-                    |(merge, pool)| Intake::Relay(Relay::new(step.clone(), pool, merge, paces[&root].clone()).into());
+                let relay = |(merge, pool)| {
+                    let activity = probe.add_activity(Runner::Relay);
+                    Intake::Relay(Relay::new(step.clone(), pool, merge, paces[&root].clone(), activity).into())
+                };
                 merges[root].drain(..).zip(step.pool(&shared.start_of(root))).map(relay).collect()
             }
             _ => merges[root].drain(..).map(if keyed { Intake::Partition } else { Intake::Shuffle }).collect(),
@@ -85,7 +89,8 @@ pub(super) fn build(shared: &Shared) -> Graph {
             let units = UNITS_PER_WORKER * if keyed { 1 } else { *workers };
             let mut lanes = Vec::new();
             for &step in &stage.steps {
-                lanes.extend(merges[step].iter_mut().map(|merge| merge.lane(units, stage.ordered.contains(&step))));
+                let (is_ordered, probe) = (stage.ordered.contains(&step), &plan.steps[step].info.probe);
+                lanes.extend(merges[step].iter_mut().map(|merge| merge.lane(units, is_ordered, probe)));
             }
             let watermark = Arc::new(AtomicI64::new(START_OF_TIME));
             let fused = stage.steps.iter().filter(|&&step| !plan.steps[step].role.starts_stage());
@@ -97,7 +102,13 @@ pub(super) fn build(shared: &Shared) -> Graph {
             graph.partitions += usize::from(keyed);
             for assignments in &mut graph.assignments[if keyed { index..index + 1 } else { 0..*workers }] {
                 let (partition, inlet, members) = (keyed.then_some((index, count)), inlet.clone(), members.clone());
-                assignments.push(Assignment { root, partition, inlet, members });
+                assignments.push(Assignment {
+                    root,
+                    partition,
+                    inlet,
+                    members,
+                    activity: probe.add_activity(Runner::Worker),
+                });
             }
         }
     }
@@ -126,11 +137,12 @@ fn open_source(
         |other: usize| plan.steps[other].role.sets_pace() && plan.steps[other].output.sources.contains(&step);
     let paces = paces.iter().filter(|(other, _)| **other == step || is_slowed_by(**other));
     let (sender, queue) = mpsc::channel(2 * workers);
+    plan.steps[step].info.probe.watch_queue(&sender);
     let paces = paces.map(|(_, pace)| pace.clone()).collect();
     entrances.push(Arc::new(Entrance { step, queue: sender, sent: sent.into(), seen: None.into(), paces }));
-    let max_disorder = source.max_disorder.filter(|_| plan.has_keyed_steps());
-    let records_move_clock = max_disorder.is_some() || (plan.has_keyed_steps() && !source.is_bounded());
-    let clock = || Arc::new(SourceClock::new(max_disorder, &watermarks, source.source.partitions()).into());
+    let (max_disorder, stamps) = (source.max_disorder, plan.has_keyed_steps());
+    let records_move_clock = max_disorder.is_some() || (stamps && !source.is_bounded());
+    let clock = || Arc::new(SourceClock::new(max_disorder, stamps, &watermarks, source.source.partitions()).into());
     Intake::Source {
         queue,
         turns: Turns::new(plan.steps[step].info.clock.get_or_init(clock).clone()),

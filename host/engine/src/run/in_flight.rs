@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dofn_model::Bundle;
 use dofn_sandbox::{Entry, Finished, Pool, SharedBackend, Task};
@@ -23,7 +23,8 @@ const LINGER: Duration = Duration::from_millis(1);
 const POLL: Duration = Duration::from_millis(100);
 
 enum Slot {
-    Running,
+    /// With when its element came to the step.
+    Running(Instant),
     Finished(Box<Finished>),
     /// It has finished, and its result did not wait for its turn.
     Passed,
@@ -43,6 +44,8 @@ pub(crate) struct InFlight {
     held_bytes: usize,
     /// A moving mean of the time that an element takes.
     pub element_time: Duration,
+    /// When the elements that are being submitted came to the step.
+    pub arrived: Instant,
 }
 
 fn bytes(finished: &Finished) -> usize {
@@ -52,7 +55,19 @@ fn bytes(finished: &Finished) -> usize {
 impl InFlight {
     pub(crate) fn new(pool: Arc<Pool>, ordered: bool) -> Self {
         let ((reply, replies), slots, ready) = (mpsc::unbounded_channel(), VecDeque::new(), Vec::new());
-        Self { pool, ordered, reply, replies, slots, first: 0, ready, running: 0, held_bytes: 0, element_time: AHEAD }
+        Self {
+            pool,
+            ordered,
+            reply,
+            replies,
+            slots,
+            first: 0,
+            ready,
+            running: 0,
+            held_bytes: 0,
+            element_time: AHEAD,
+            arrived: Instant::now(),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -63,9 +78,14 @@ impl InFlight {
         self.slots.iter().any(|slot| !matches!(slot, Slot::End(_)))
     }
 
+    /// When the oldest element that is running came to the step.
+    pub(super) fn oldest(&self) -> Option<Instant> {
+        self.slots.iter().find_map(|slot| if let Slot::Running(since) = slot { Some(*since) } else { None })
+    }
+
     /// Whether there is something to take without waiting.
     pub(super) fn has_news(&self) -> bool {
-        self.slots.front().is_some_and(|slot| !matches!(slot, Slot::Running))
+        self.slots.front().is_some_and(|slot| !matches!(slot, Slot::Running(_)))
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -76,7 +96,7 @@ impl InFlight {
 
     pub(crate) fn submit(&mut self, input: &Arc<Bundle>, row: usize, entry: Entry, backend: Option<&SharedBackend>) {
         let (number, backend) = (self.first + self.slots.len(), backend.map(|backend| backend.for_row(row)));
-        self.slots.push_back(Slot::Running);
+        self.slots.push_back(Slot::Running(self.arrived));
         self.running += 1;
         self.pool.submit(Task { input: input.clone(), row, entry, backend, number }, &self.reply);
     }
@@ -117,7 +137,7 @@ impl InFlight {
         }
         let mut end: Option<UnitEnd> = None;
         while !end.is_some_and(|end| end.flushes())
-            && let Some(slot) = self.slots.pop_front_if(|slot| !matches!(slot, Slot::Running))
+            && let Some(slot) = self.slots.pop_front_if(|slot| !matches!(slot, Slot::Running(_)))
         {
             self.first += 1;
             match slot {
@@ -126,7 +146,7 @@ impl InFlight {
                     self.ready.push(*finished);
                 }
                 Slot::End(own) => end = Some(own),
-                Slot::Running | Slot::Passed => {}
+                Slot::Running(_) | Slot::Passed => {}
             }
         }
         (std::mem::take(&mut self.ready), end)

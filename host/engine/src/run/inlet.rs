@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dofn_sandbox::{Finished, Lineup, Switch};
 use futures::FutureExt;
@@ -15,6 +15,7 @@ use super::lanes::{Arrival, Lane, Merge, Place, UnitEnd};
 use super::pace::Pace;
 use super::relay::Relay;
 use super::source_clock::{Turn, Turns};
+use crate::monitor::Activity;
 use crate::{Decoded, JobError};
 
 /// The most pieces that a partition takes as one unit.
@@ -47,6 +48,7 @@ pub(super) struct Records {
     pub weight: usize,
     pub decode: Box<dyn FnOnce() -> Decoded + Send>,
     pub describe: Option<Describe>,
+    pub sent: Instant,
 }
 
 pub(super) enum Work {
@@ -55,6 +57,18 @@ pub(super) enum Work {
     /// There are no arrivals when only time has passed.
     Arrived(Vec<Arrival>, UnitEnd),
     Relayed(Vec<Finished>, UnitEnd),
+}
+
+impl Work {
+    /// When its oldest element came to the stage.
+    fn sent(&self) -> Option<Instant> {
+        match self {
+            Self::Read(Reading::Records(records), _) => Some(records.sent),
+            Self::Read(..) => None,
+            Self::Arrived(arrivals, _) => arrivals.iter().find(|it| it.payload.is_some()).map(|it| it.sent),
+            Self::Relayed(finished, _) => finished.iter().map(|it| Instant::now() - it.elapsed).min(),
+        }
+    }
 }
 
 /// Where an inlet's work comes from.
@@ -144,9 +158,15 @@ impl Inlet {
     }
 
     /// None when the input has ended. A partition gets a unit within `patience` microseconds, even if nothing comes.
-    pub(super) async fn take(&self, patience: Option<i64>, control: &Control) -> Result<Option<Taken>, Halt> {
+    pub(super) async fn take(
+        &self,
+        patience: Option<i64>,
+        control: &Control,
+        activity: &Activity,
+    ) -> Result<Option<Taken>, Halt> {
         let mut line = self.line.lock().await;
         let Some(work) = line.intake.next(patience, control).await else { return Ok(None) };
+        activity.hold(work.sent().map(|sent| (sent, self.watermark.load(Ordering::Relaxed))));
         let waits_for_others = match &work {
             Work::Read(reading, _) => matches!(reading, Reading::Barrier | Reading::Ended { .. }),
             Work::Arrived(_, end) | Work::Relayed(_, end) => end.flushes(),

@@ -3,6 +3,8 @@
 //! With each unit, a worker reserves the next place in each lane, and the far end empties those places in turn. The
 //! last piece in a place says how far the stage has come, so watermarks and barriers never overtake data.
 
+use std::time::Instant;
+
 use dofn_model::Bundle;
 use dofn_model::time::{END_OF_TIME, START_OF_TIME};
 use dofn_telemetry::Span;
@@ -13,6 +15,7 @@ use tokio::sync::mpsc;
 use super::Halt;
 use super::frontier::{Frontier, Progress};
 use super::sink::Encoded;
+use crate::monitor::Probe;
 use crate::transforms::Parts;
 
 /// The pieces that a unit can send before its turn has come.
@@ -45,6 +48,7 @@ impl UnitEnd {
 struct Piece {
     payload: Option<Box<Payload>>,
     end: Option<UnitEnd>,
+    sent: Instant,
 }
 
 /// Where one unit's pieces go.
@@ -57,12 +61,15 @@ pub(super) struct Place {
 impl Place {
     pub(super) async fn send(&mut self, payload: Payload) -> Result<(), Halt> {
         let Some(earlier) = self.unsent.replace(Box::new(payload)) else { return Ok(()) };
-        self.pieces.send(Piece { payload: Some(earlier), end: None }).await.map_err(|_| Halt::Abandoned)
+        self.pieces
+            .send(Piece { payload: Some(earlier), end: None, sent: Instant::now() })
+            .await
+            .map_err(|_| Halt::Abandoned)
     }
 
     /// Without an end, the lane ends here, so that what comes out of it never has a gap.
     pub(super) async fn close(self, end: Option<UnitEnd>) -> Result<(), Halt> {
-        self.pieces.send(Piece { payload: self.unsent, end }).await.map_err(|_| Halt::Abandoned)
+        self.pieces.send(Piece { payload: self.unsent, end, sent: Instant::now() }).await.map_err(|_| Halt::Abandoned)
     }
 }
 
@@ -84,6 +91,7 @@ pub(super) struct Arrival {
     pub reach: i64,
     /// How far all lanes have come once the payload is processed. The barrier is set when it is in every lane.
     pub end: UnitEnd,
+    pub sent: Instant,
 }
 
 impl Arrival {
@@ -118,9 +126,10 @@ impl Default for Merge {
 }
 
 impl Merge {
-    /// Adds a lane with room for this many units.
-    pub(super) fn lane(&mut self, units: usize, ordered: bool) -> Lane {
+    /// Adds a lane with room for this many units. `probe` is that of the step that it leads to.
+    pub(super) fn lane(&mut self, units: usize, ordered: bool, probe: &Probe) -> Lane {
         let ((lane, places), number) = (mpsc::channel(units), self.ordered.len());
+        probe.watch_queue(&lane);
         self.ordered.push(ordered);
         self.frontier = Frontier::new(self.ordered.len());
         let pieces = stream::unfold((places, None), move |(mut places, current)| async move {
@@ -142,7 +151,7 @@ impl Merge {
 
     /// None when every lane has ended. Nothing is lost if the call is cancelled.
     pub(super) async fn next(&mut self) -> Option<Arrival> {
-        let (lane, Piece { payload, end }) = self.pieces.next().await?;
+        let (lane, Piece { payload, end, sent }) = self.pieces.next().await?;
         let reach = if self.ordered[lane] { self.frontier.reach_of(lane) } else { START_OF_TIME };
         if let Some(UnitEnd { progress, barrier }) = end {
             self.frontier.set(lane, progress);
@@ -151,6 +160,6 @@ impl Merge {
         // No lane goes on past a barrier until the checkpoint is taken, so none needs to be held back here.
         let barrier = self.barriers == self.ordered.len();
         self.barriers %= self.ordered.len();
-        Some(Arrival { payload, reach, end: UnitEnd { progress: self.progress(), barrier } })
+        Some(Arrival { payload, reach, end: UnitEnd { progress: self.progress(), barrier }, sent })
     }
 }

@@ -14,7 +14,9 @@ use super::control::Unit;
 use super::inlet::Lineups;
 use super::lanes::Place;
 use super::{Control, Halt, Payload};
+use crate::monitor::Activity;
 use crate::plan::{PlannedStep, Reader};
+use crate::registry::Role;
 use crate::transforms::{Groups, Operator};
 use crate::{JobError, StepInfo};
 
@@ -29,6 +31,7 @@ pub(super) struct Slot {
 /// What the operators of one stage on one worker share.
 pub(super) struct Task {
     pub recorder: Recorder,
+    pub activity: Arc<Activity>,
     pub clock: Clock,
     pub unit: Unit,
     pub places: Vec<Place>,
@@ -43,10 +46,11 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub(super) fn new(tracing: &Arc<Tracing>, clock: Clock) -> Self {
+    pub(super) fn new(tracing: &Arc<Tracing>, clock: Clock, activity: Arc<Activity>) -> Self {
         let recorder = Recorder::new(tracing);
         Self {
             recorder,
+            activity,
             clock,
             unit: Unit::default(),
             places: Vec::new(),
@@ -90,6 +94,7 @@ impl<'a> Outlet<'a> {
     /// Until it is dropped, time counts as the step's.
     pub(super) fn new(step: &'a PlannedStep, later: &'a mut [Slot], task: &'a mut Task, control: &'a Control) -> Self {
         let fatal_line_at_start = task.fatal_line();
+        task.activity.enter(step.position);
         let (started, excluded) = (Instant::now(), Duration::ZERO);
         Self { step, later, task, control, places: 0..0, port: 0, fatal_line_at_start, started, excluded }
     }
@@ -152,35 +157,51 @@ impl<'a> Outlet<'a> {
     ) -> Result<Option<Processed>, Halt> {
         let (at, Task { lineups, recorder, .. }) = (self.lineup()?, &mut *self.task);
         let processed = seat.advance(&mut lineups[at].1, input, cursor, backend, recorder).await?;
-        self.exclude(processed.as_ref().map_or(Duration::ZERO, |processed| processed.yielded));
+        self.excluded += processed.as_ref().map_or(Duration::ZERO, |processed| processed.yielded);
+        self.task.activity.enter(self.step.position);
         Ok(processed)
     }
 
     /// Sends something out of the stage.
     pub(crate) async fn send(&mut self, partition: usize, payload: Payload) -> Result<(), Halt> {
-        let started = Instant::now();
+        let started = self.pause();
         let result = self.task.places[self.places.start + partition].send(payload).await;
-        self.count_wait(started);
-        result
-    }
-
-    /// Takes time that was not the step's own off its account.
-    pub(crate) fn exclude(&mut self, time: Duration) {
-        self.excluded += time;
-    }
-
-    /// Waits without counting the time as the step's.
-    pub(super) async fn wait<T>(&mut self, waiting: impl Future<Output = T>) -> T {
-        let started = Instant::now();
-        let result = waiting.await;
-        self.count_wait(started);
-        result
-    }
-
-    fn count_wait(&mut self, started: Instant) {
-        let time = started.elapsed();
+        let time = self.resume(started);
         self.task.waited += time;
-        self.exclude(time);
+        result
+    }
+
+    /// Waits for the step's pool, which counts the time itself.
+    pub(crate) async fn await_pool(&mut self, waiting: impl Future<Output = ()>) {
+        let started = self.pause();
+        waiting.await;
+        self.resume(started);
+    }
+
+    /// Waits for another thread without counting the time as the step's.
+    pub(super) async fn wait<T>(&mut self, waiting: impl Future<Output = T>) -> T {
+        let (started, result) = (self.pause(), waiting.await);
+        let time = self.resume(started);
+        self.task.waited += time;
+        result
+    }
+
+    /// The time in this unit that has gone to waiting for other threads.
+    pub(super) fn waited(&self) -> Duration {
+        self.task.waited
+    }
+
+    fn pause(&self) -> Instant {
+        self.task.activity.leave();
+        Instant::now()
+    }
+
+    /// Takes the time since a pause off the step's account, and gives it.
+    fn resume(&mut self, paused: Instant) -> Duration {
+        let time = paused.elapsed();
+        self.excluded += time;
+        self.task.activity.enter(self.step.position);
+        time
     }
 
     /// Fails if the unit should go no further.
@@ -217,8 +238,9 @@ impl<'a> Outlet<'a> {
         mut rejections: Vec<Rejection>,
     ) -> Result<(), Halt> {
         let step = self.step();
+        step.note_failures(input, &rejections);
         if let (Some(first), None) = (rejections.first(), &step.error_handling) {
-            self.task.fatal = Some((input.get(first.row).line, JobError(step.describe_failure(input, first))));
+            self.task.fatal = Some((input.get(first.row).line, step.fail(step.describe_failure(input, first))));
             step.metrics.failures.add(1);
             rejections.clear();
         }
@@ -238,12 +260,13 @@ impl<'a> Outlet<'a> {
             letters.push(Element { context, failure, ..input.get(rejection.row) });
         }
         step.metrics.failures.add(letters.len());
+        step.metrics.dead_letters.add(&letters);
         self.push(&self.step.readers.errors, &letters).await?;
         self.check()
     }
 
     async fn push(&mut self, readers: &[Reader], bundle: &Bundle) -> Result<(), Halt> {
-        let started = Instant::now();
+        let started = self.pause();
         let result = async {
             for &Reader { step: reader, port } in readers {
                 let at = self.later.partition_point(|slot| slot.step.position < reader);
@@ -252,7 +275,7 @@ impl<'a> Outlet<'a> {
                 if bundle.is_empty() {
                     break;
                 }
-                slot.step.info.metrics.input.add(&bundle);
+                slot.step.info.count_input(&bundle);
                 let mut out =
                     Outlet::new(&slot.step, later, self.task, self.control).through(slot.places.clone(), port);
                 match slot.operator.process(&bundle, &mut out).await {
@@ -264,13 +287,17 @@ impl<'a> Outlet<'a> {
             Ok(())
         };
         let result = result.await;
-        self.exclude(started.elapsed());
+        self.resume(started);
         result
     }
 }
 
 impl Drop for Outlet<'_> {
     fn drop(&mut self) {
-        self.step.info.metrics.time.add(self.started.elapsed().saturating_sub(self.excluded));
+        let (PlannedStep { info, role, .. }, time) = (self.step, self.started.elapsed().saturating_sub(self.excluded));
+        let is_shuffle = matches!(role, Role::Shuffle) || (role.starts_stage() && !self.places.is_empty());
+        if is_shuffle { &info.metrics.time.shuffle } else { &info.metrics.time.processing }.add(time);
+        self.task.activity.leave();
+        self.task.activity.busy.add(time);
     }
 }

@@ -14,6 +14,7 @@ use super::inlet::Work;
 use super::lanes::{Arrival, Merge, UnitEnd};
 use super::pace::{Pace, weight};
 use super::{Control, InFlight, Payload};
+use crate::monitor::Activity;
 use crate::transforms::Relayed;
 
 /// Units are sized as if no element were quicker, so that few are queued when a fast server turns slow.
@@ -29,6 +30,7 @@ pub(super) struct Relay {
     pace: Arc<Pace>,
     /// As far as the units that it has made have come.
     progress: Progress,
+    activity: Arc<Activity>,
 }
 
 /// A piece whose rows are going into the pool.
@@ -40,15 +42,31 @@ struct Admitted {
 }
 
 impl Relay {
-    pub(super) fn new(step: Arc<Relayed>, pool: Arc<Pool>, merge: Merge, pace: Arc<Pace>) -> Self {
+    pub(super) fn new(
+        step: Arc<Relayed>,
+        pool: Arc<Pool>,
+        merge: Merge,
+        pace: Arc<Pace>,
+        activity: Arc<Activity>,
+    ) -> Self {
         let (concurrency, in_flight) = (pool.concurrency(), InFlight::new(pool, step.ordered));
-        Self { step, merge: Some(merge), admitted: None, in_flight, concurrency, pace, progress: Progress::START }
+        Self {
+            step,
+            merge: Some(merge),
+            admitted: None,
+            in_flight,
+            concurrency,
+            pace,
+            progress: Progress::START,
+            activity,
+        }
     }
 
     pub(super) async fn next(&mut self, control: &Control) -> Option<Work> {
         while !control.is_halted() {
             let (finished, end) = self.in_flight.take_to_end();
             self.fill();
+            self.activity.hold(self.in_flight.oldest().map(|since| (since, self.progress.watermark)));
             // While it holds elements it must hold the watermark too, though their source was idle before them.
             let may_idle = !self.in_flight.has_elements();
             if !finished.is_empty() || end.is_some() || (self.progress.idle && !may_idle) {
@@ -91,6 +109,7 @@ impl Relay {
     }
 
     fn admit(&mut self, arrival: Option<Arrival>) {
+        arrival.iter().for_each(|arrival| self.in_flight.arrived = arrival.sent);
         match arrival.map(|Arrival { payload, end, .. }| (payload.map(|payload| *payload), end)) {
             None => self.merge = None,
             Some((Some(Payload::Elements(bundle, _)), end)) => {

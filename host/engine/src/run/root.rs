@@ -1,7 +1,7 @@
 //! The start of a unit: what the source, shuffle or keyed step at the root of a stage does with its work.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use dofn_model::time::{Clock, END_OF_TIME};
 use dofn_telemetry::{Span, StepSpan, TokenBucket};
@@ -30,6 +30,8 @@ pub(super) struct Root {
     draining: bool,
     /// A source's partitions' watermarks at the latest barrier.
     watermarks: Vec<i64>,
+    /// What the latest unit spent on what had come due.
+    expiry_time: Duration,
 }
 
 impl Work {
@@ -46,18 +48,35 @@ impl Work {
             Self::Relayed(..) => None,
         }
     }
+
+    pub(super) fn longest_in_pool(&self) -> Duration {
+        let finished = if let Self::Relayed(finished, _) = self { &finished[..] } else { &[] };
+        finished.iter().map(|finished| finished.elapsed).max().unwrap_or_default()
+    }
 }
 
 impl Root {
     pub(super) fn new(step: &PlannedStep, makes_ids: bool, receiver: Option<Box<dyn Receiver>>) -> Self {
         let read_span = StepSpan::new("Read", &step.info.name, &[]);
         let trace_cap = if let Role::Source(source) = &step.role { source.trace_cap.clone() } else { None };
-        Self { read_span, trace_cap, makes_ids, receiver, draining: false, watermarks: Vec::new() }
+        Self {
+            read_span,
+            trace_cap,
+            makes_ids,
+            receiver,
+            draining: false,
+            watermarks: Vec::new(),
+            expiry_time: Duration::ZERO,
+        }
     }
 
     /// The microseconds until it has work even if none arrives.
     pub(super) fn patience(&self, clock: &Clock) -> Option<i64> {
         if self.draining { Some(0) } else { Some(self.receiver.as_ref()?.wake()?.saturating_sub(clock.now())) }
+    }
+
+    pub(super) fn take_expiry_time(&mut self) -> Duration {
+        std::mem::take(&mut self.expiry_time)
     }
 
     /// Its part of a checkpoint.
@@ -97,7 +116,7 @@ impl Root {
 
     async fn advance(&mut self, input: Progress, out: &mut Outlet<'_>) -> Result<Progress, Halt> {
         let Some(receiver) = &mut self.receiver else { return Ok(input) };
-        let now = out.now();
+        let (now, started, waited) = (out.now(), Instant::now(), out.waited());
         if input.idle {
             receiver.fall_idle();
         }
@@ -109,7 +128,9 @@ impl Root {
             }
             out.check()?;
         }
-        receiver.each_table(&mut |table| table.trim())?;
+        self.expiry_time = started.elapsed().saturating_sub(out.waited() - waited);
+        let in_store = &out.step().metrics.time_in_store;
+        receiver.each_table(&mut |table| table.trim().map(|()| in_store.add(table.take_time_in_store())))?;
         let watermark = receiver.times().watermark;
         Ok(Progress { watermark, idle: input.idle && watermark >= input.watermark })
     }
@@ -165,7 +186,7 @@ impl Root {
         out: &mut Outlet<'_>,
     ) -> Result<(), Halt> {
         let Decoded { mut bundle, failures } = decoded;
-        out.step().metrics.input.add(&bundle);
+        out.step().count_input(&bundle);
         let failed = |row: &usize| failures.binary_search_by_key(row, |(row, _)| *row).is_ok();
         let describe = |bundle: &_, row, span: &mut _| describe.iter().for_each(|describe| describe(bundle, row, span));
         let cap = self.trace_cap.as_deref();

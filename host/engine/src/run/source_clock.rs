@@ -11,6 +11,8 @@ use super::frontier::{Frontier, Progress};
 pub(crate) struct SourceClock {
     /// None if event times do not move the watermark.
     max_disorder: Option<i64>,
+    /// Whether any step needs each element's watermark.
+    stamps: bool,
     /// The source's own partitions, and then the splits that it has opened.
     partitions: Frontier,
     first_split: usize,
@@ -18,14 +20,18 @@ pub(crate) struct SourceClock {
 
 impl SourceClock {
     /// `watermarks` has one for each partition and split.
-    pub(super) fn new(max_disorder: Option<i64>, watermarks: &[i64], first_split: usize) -> Self {
+    pub(super) fn new(max_disorder: Option<i64>, stamps: bool, watermarks: &[i64], first_split: usize) -> Self {
         let mut partitions = Frontier::new(watermarks.len());
         watermarks.iter().enumerate().for_each(|(partition, &at)| partitions.set(partition, Progress::at(at)));
-        Self { max_disorder, partitions, first_split }
+        Self { max_disorder, stamps, partitions, first_split }
     }
 
     pub(super) fn progress(&self) -> Progress {
         self.partitions.get()
+    }
+
+    pub(crate) fn watermark(&self) -> i64 {
+        self.progress().watermark
     }
 
     pub(super) fn watermarks(&self) -> Vec<i64> {
@@ -36,7 +42,9 @@ impl SourceClock {
     pub(super) fn stamp(&mut self, partition: usize, bundle: &mut Bundle) {
         self.partitions.make_room(partition);
         let mut own = self.partitions.inputs()[partition].watermark;
-        if let Some(disorder) = self.max_disorder {
+        if let Some(disorder) = self.max_disorder.filter(|_| !self.stamps) {
+            own = bundle.timestamps.iter().max().map_or(own, |latest| own.max(latest.saturating_sub(disorder)));
+        } else if let Some(disorder) = self.max_disorder {
             let (floor, reach) = (self.progress().watermark, self.partitions.reach_of(partition));
             let stamp = |row: usize| {
                 let before = own.min(reach).max(floor);

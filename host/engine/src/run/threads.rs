@@ -14,6 +14,7 @@ use super::graph::{self, Graph};
 use super::{Control, Ending, JobError, Phase, feed, worker, writer};
 use crate::checkpoint::Storage;
 use crate::deploy::Deployment;
+use crate::monitor::Monitor;
 use crate::plan::PlannedStep;
 use crate::registry::Role;
 use crate::transforms::Start;
@@ -27,6 +28,7 @@ pub(crate) struct Shared {
     pub plan: Plan,
     pub workers: usize,
     pub control: Control,
+    pub monitor: Monitor,
     pub storage: Storage,
     pub tracing: Arc<Tracing>,
     pub logs: Logs,
@@ -57,12 +59,13 @@ impl Shared {
     fn open(&self) -> Result<Writers, JobError> {
         let names: Vec<&str> = self.plan.sources().map(|(step, _)| &*step.info.name).collect();
         for (step, source) in self.plan.sources() {
-            source.open(self.opening(step, &names)).map_err(|error| JobError::in_step(&step.info, &error))?;
+            let opened = step.info.metrics.time.start_up.time(|| source.open(self.opening(step, &names)));
+            opened.map_err(|error| JobError::in_step(&step.info, &error))?;
         }
         let open = |step: &PlannedStep| {
             let Role::Sink(sink) = &step.role else { return None };
-            let opened = sink.open(self.opening(step, &names)).map_err(|error| JobError::in_step(&step.info, &error));
-            Some(opened.map(|writer| (step.position, writer)))
+            let opened = step.info.metrics.time.start_up.time(|| sink.open(self.opening(step, &names)));
+            Some(opened.map_err(|error| JobError::in_step(&step.info, &error)).map(|writer| (step.position, writer)))
         };
         self.plan.steps.iter().filter_map(open).collect()
     }
@@ -70,7 +73,8 @@ impl Shared {
     fn tear_down_plugins(&self) {
         self.control.enter(Phase::Ended);
         let close = async |deployment: &Arc<Deployment>| {
-            let closed = deployment.switch.close().await;
+            let (started, closed) = (Instant::now(), deployment.switch.close().await);
+            deployment.step().metrics.time.finish.add(started.elapsed());
             closed.unwrap_or_else(|error| self.fail(JobError::in_step(deployment.step(), &error)));
         };
         futures::executor::block_on(futures::future::join_all(self.deployments.iter().flatten().map(close)));
@@ -99,7 +103,7 @@ type Writers = BTreeMap<usize, Box<dyn Writer>>;
 /// How the job ended, and the outputs that were therefore not written.
 pub(crate) fn run(shared: &Shared) -> (Ending, Vec<String>) {
     let ran = run_to_end(shared);
-    shared.plan.sources().for_each(|(_, source)| source.close());
+    shared.plan.sources().for_each(|(step, source)| step.info.metrics.time.finish.time(|| source.close()));
     shared.control.enter(Phase::Ended);
     ran
 }
@@ -159,15 +163,15 @@ fn finish(shared: &Shared, writers: &mut Writers) -> Result<(), Ending> {
     let ending = control.ending().or_else(|| {
         let reached_the_end = plan.is_bounded() || !control.is_stopping();
         let too_many_failed = plan.steps().filter(|_| reached_the_end).find_map(|step| step.check_threshold().err());
-        too_many_failed.map(|message| Ending::Failed(JobError(message)))
+        too_many_failed.map(Ending::Failed)
     });
     // An endless job's output is already visible, so it is closed properly however the job ends.
     let keeps_output = ending.is_none() || !plan.is_bounded();
     let mut result = ending.map_or(Ok(()), Err);
     for (&sink, writer) in writers.iter_mut().filter(|_| keeps_output) {
-        let (step, started) = (&plan.steps[sink].info, Instant::now());
-        result = result.and(writer.prepare().map_err(|error| writer::ending_of(step, &error)));
-        step.metrics.time.add(started.elapsed());
+        let step = &plan.steps[sink].info;
+        let prepared = step.metrics.time.finish.time(|| writer.prepare());
+        result = result.and(prepared.map_err(|error| writer::ending_of(step, &error)));
     }
     result?;
     if plan.is_bounded() {
@@ -176,7 +180,8 @@ fn finish(shared: &Shared, writers: &mut Writers) -> Result<(), Ending> {
             .map_err(|error| Ending::Failed(JobError(format!("cannot take a checkpoint: {error:#}"))))?;
     }
     while let Some((sink, writer)) = writers.pop_first() {
-        writer.commit().map_err(|error| writer::ending_of(&plan.steps[sink].info, &error))?;
+        let step = &plan.steps[sink].info;
+        step.metrics.time.finish.time(|| writer.commit()).map_err(|error| writer::ending_of(step, &error))?;
     }
     for (step, source) in
         plan.sources().filter(|(_, source)| plan.is_bounded() && source.replay() == Replay::Acknowledged)

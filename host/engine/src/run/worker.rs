@@ -57,13 +57,13 @@ async fn start_step<T>(
     let (step, started) = (&shared.plan.steps[position].info, Instant::now());
     shared.control.ending().is_none().then_some(())?;
     let result = start(&shared.start_of(position)).await;
-    step.metrics.time.add(started.elapsed());
+    step.metrics.time.start_up.add(started.elapsed());
     result.inspect_err(|error| shared.fail(JobError::in_step(step, error))).ok()
 }
 
 impl<'a> StageRunner<'a> {
     async fn start(shared: &'a Shared, assignment: Assignment, events: &'a Events) -> Self {
-        let (Assignment { root: position, partition, inlet, members }, plan) = (assignment, &shared.plan);
+        let (Assignment { root: position, partition, inlet, members, activity }, plan) = (assignment, &shared.plan);
         let mut receiver = None;
         if let (Role::Keyed(keyed), Some((index, count))) = (&plan.steps[position].role, partition) {
             let partition = shared.storage.partition(&plan.steps[position].info.name, index, count);
@@ -93,18 +93,20 @@ impl<'a> StageRunner<'a> {
             slots.extend(operator.await.map(|operator| Slot { step, places, operator }));
         }
         let root = Root::new(&plan.steps[position], plan.needs_ids(), receiver);
-        let task = Task::new(&shared.tracing, plan.clock());
+        let task = Task::new(&shared.tracing, plan.clock(), activity);
         Self { shared, events, position, root, inlet, slots, task, undrained: partition.is_some() }
     }
 
     async fn run(mut self) {
-        while let Ok(Some(taken)) = self.inlet.take(self.root.patience(&self.task.clock), &self.shared.control).await {
+        let (control, activity) = (&self.shared.control, self.task.activity.clone());
+        while let Ok(Some(taken)) = self.inlet.take(self.root.patience(&self.task.clock), control, &activity).await {
             if !self.run_unit(taken).await {
                 break;
             }
             // A stage that always has work would otherwise keep the others on this worker waiting.
             tokio::task::yield_now().await;
         }
+        activity.hold(None);
         if self.root.receiver.is_some_and(|receiver| receiver.has_unfired()) {
             self.shared.control.note_unfired(&self.shared.plan.steps[self.position].info.name);
         }
@@ -115,15 +117,15 @@ impl<'a> StageRunner<'a> {
         let Shared { plan, control, .. } = self.shared;
         let step = &plan.steps[self.position];
         self.task.begin(unit, places, lineups);
-        let (size, started) = (work.size(), Instant::now());
+        let (size, in_pool, started) = (work.size(), work.longest_in_pool(), Instant::now());
         let result = match control.check(unit) {
             Ok(()) => self.root.process(work, &mut Outlet::new(step, &mut self.slots, &mut self.task, control)).await,
             Err(halt) => Err(halt),
         };
         let result = self.task.fatal.take().map_or(result, |(_, error)| Err(Halt::Failed(error)));
-        if let Some((weight, rows)) = size {
-            self.inlet.pace.observe(weight, rows, started.elapsed().saturating_sub(self.task.waited));
-        }
+        let (time, on_expiry) = (started.elapsed().saturating_sub(self.task.waited), self.root.take_expiry_time());
+        size.inspect(|&(weight, rows)| self.inlet.pace.observe(weight, rows, time));
+        step.info.probe.time_operations([in_pool + time.saturating_sub(on_expiry), on_expiry]);
         let end = result.as_ref().ok().copied();
         if let Err(Halt::Failed(error)) = result.map_err(|halt| halt.in_step(&step.info)) {
             control.halt(Ending::Failed(error), Some(unit));
@@ -135,11 +137,12 @@ impl<'a> StageRunner<'a> {
         let (Some(end), Ok(())) = (end, ended) else { return false };
 
         self.inlet.show_watermark(end.progress.watermark);
+        self.task.activity.hold(None);
         if end.progress.watermark == END_OF_TIME && std::mem::take(&mut self.undrained) {
             self.events.drained();
         }
         if end.barrier {
-            match self.root.save() {
+            match step.info.metrics.time.processing.time(|| self.root.save()) {
                 Ok(saved) => self.events.saved(self.position, saved).await,
                 Err(error) => self.shared.fail(JobError::in_step(&step.info, &error)),
             }

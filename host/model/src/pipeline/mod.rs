@@ -25,6 +25,8 @@ pub const MAX_FILE_SIZE: usize = 16 << 20;
 pub struct Pipeline {
     /// Every step, after all the steps that it reads.
     pub steps: Vec<Step>,
+    /// The full names of its chains and composites, each before those inside it.
+    pub composites: Vec<String>,
     /// The file's `options`.
     pub options: Options,
 }
@@ -124,7 +126,8 @@ impl Pipeline {
         root.expect_keys(&["pipeline", "options"])?;
         let options = root.get("options").map(Node::read).transpose()?.unwrap_or_default();
         let unfolded = nesting::unfold(root.require("pipeline")?)?;
-        Ok(Self { steps: windows::insert(wiring::connect(&unfolded)?, &unfolded.windowings), options })
+        let steps = windows::insert(wiring::connect(&unfolded)?, &unfolded.windowings);
+        Ok(Self { steps, composites: unfolded.composites, options })
     }
 }
 

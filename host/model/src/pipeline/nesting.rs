@@ -41,6 +41,7 @@ pub(super) struct Alias {
 pub(super) struct Unfolded {
     /// Each with its inputs and its side inputs.
     pub steps: Vec<(Step, [Vec<Reference>; 2])>,
+    pub composites: Vec<String>,
     pub windowings: Vec<Declared>,
     pub aliases: HashMap<String, Alias>,
     /// Types that several unnamed steps share, so that the type names none of them.
@@ -159,6 +160,7 @@ impl Unfolded {
         inputs: Vec<Reference>,
     ) -> Result<(), Error> {
         let scope = format!("{name}/");
+        self.composites.push(name.into());
         for (input, source) in node.get("input").and_then(Node::entries).unwrap_or_default() {
             self.alias(format!("{scope}{input}"), references(Some(source), outer)?);
         }

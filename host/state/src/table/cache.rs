@@ -1,6 +1,7 @@
 //! Moves a table's pages between memory and the store, and counts the memory.
 
 use std::mem;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -17,12 +18,13 @@ impl Table {
         if self.blobs.store.is_temporary() {
             self.blobs.store.note_table(&self.blobs.name, !self.is_empty());
         } else {
-            let mut next = self.directory.find(0);
+            let (started, mut next) = (Instant::now(), self.directory.find(0));
             while let Some(place) = next {
                 self.blobs.save(&mut self.directory[place])?;
                 next = self.directory.next(place);
             }
             self.blobs.publish(&self.directory)?;
+            self.time_in_store += started.elapsed();
         }
         self.changed = false;
         Ok(())
@@ -32,6 +34,11 @@ impl Table {
     /// this by themselves; call it now and then so that idle ones give memory back.
     pub fn trim(&mut self) -> Result<()> {
         self.make_room(None)
+    }
+
+    /// The time that has gone to loading, evicting and flushing pages since the last call.
+    pub fn take_time_in_store(&mut self) -> Duration {
+        mem::take(&mut self.time_in_store)
     }
 
     /// Loads a page for use. Other pages may be evicted, but no place changes.
@@ -54,7 +61,9 @@ impl Table {
     pub(super) fn load(&mut self, place: Place) -> Result<()> {
         let node = &mut self.directory[place];
         if let Some(id) = node.id.filter(|_| !node.is_loaded()) {
+            let started = Instant::now();
             node.page = self.blobs.load(id)?;
+            self.time_in_store += started.elapsed();
             self.cached += node.page.memory();
         }
         Ok(())
@@ -84,7 +93,9 @@ impl Table {
         // With hardly any pages loaded, each eviction would search the whole directory for one.
         let allowed = share.saturating_sub(self.directory.memory()).max(self.directory.memory() / 4);
         if self.cached > allowed {
+            let started = Instant::now();
             self.evict(allowed.saturating_sub(self.step), spared)?;
+            self.time_in_store += started.elapsed();
             self.report();
         }
         Ok(())

@@ -43,6 +43,7 @@ pub struct Table {
     /// Whether anything changed since the last flush.
     changed: bool,
     buffer: Vec<u8>,
+    time_in_store: std::time::Duration,
 }
 
 /// Where an entry is (`Ok`) or belongs (`Err`). `None` in an empty table.
@@ -57,8 +58,8 @@ impl Table {
             directory.insert(bound, Node { id: Some(id), stored_fill, ..Node::default() });
         }
         let step = store.budget.step();
-        let mut table =
-            Table { directory, blobs, cached: 0, reported: 0, step, hand: 0, changed: false, buffer: Vec::new() };
+        let (cached, reported, hand, changed, buffer, time_in_store) = Default::default();
+        let mut table = Table { directory, blobs, cached, reported, step, hand, changed, buffer, time_in_store };
         table.report();
         Ok(table)
     }

@@ -48,7 +48,7 @@ impl Load {
         attributes.into_iter().map(load).sum()
     }
 
-    fn of_span(span: &Span) -> Self {
+    pub fn of_span(span: &Span) -> Self {
         let bytes = size_of::<Span>() + span.name.len() + span.context.state.as_deref().map_or(0, str::len);
         let mut load = Self { spans: 1, bytes, attributes: 0 }
             + Self::of_attributes(span.attribution)

@@ -2,7 +2,8 @@
 //!
 //! Workers put spans on the [`queue`], which packs them into [`batch`]es. The [`pump`] keeps a few [`lane`]s busy with
 //! them. A lane hands its batch to opentelemetry-otlp, which encodes and retries, over one of our [`transport`]s. Every
-//! span that enters the queue ends up in the [`ledger`], as exported or as dropped.
+//! span that enters the queue ends up in the [`ledger`], as exported or as dropped. Metrics and logs go their own way, in
+//! [`signals`].
 
 mod batch;
 mod convert;
@@ -11,6 +12,7 @@ mod lane;
 mod ledger;
 mod pump;
 mod queue;
+mod signals;
 mod transport;
 
 use std::sync::{Arc, mpsc};
@@ -20,13 +22,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
-use batch::Load;
+pub(crate) use batch::Load;
 pub use convert::span_context;
 pub use google::google_credentials_path;
 pub use ledger::ExportReport;
 use ledger::Ledger;
 use pump::Pump;
 pub use queue::SpanQueue;
+pub use signals::{LogQueue, SignalExporter};
 pub use transport::install_crypto;
 
 use crate::Settings;

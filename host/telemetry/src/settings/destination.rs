@@ -1,4 +1,4 @@
-//! Where spans go, and how.
+//! Where a signal goes, and how.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -8,11 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 
 use super::google::GoogleAuth;
-use super::keys;
+use super::keys::{self, Signal};
 use super::layers::{Entry, LONGEST_DURATION, Layers, boolean, duration, one_of, pairs};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const DEFAULT_SCHEDULE_DELAY: Duration = Duration::from_millis(250);
 const SHORTEST_SCHEDULE_DELAY: Duration = Duration::from_millis(5);
 const DEFAULT_BATCH_SIZE: usize = 1024;
 
@@ -33,6 +32,9 @@ pub struct TlsFiles {
 
 #[derive(Clone, Debug)]
 pub struct Destination {
+    pub signal: &'static Signal,
+    /// Whether a setting names this signal, and not just an endpoint for all.
+    pub is_asked_for: bool,
     /// For HTTP, with the whole path.
     pub url: Url,
     pub protocol: Protocol,
@@ -47,35 +49,41 @@ pub struct Destination {
 
 impl Destination {
     /// None unless the user named an endpoint or asked for the OTLP exporter.
-    pub(super) fn resolve(layers: &Layers) -> Result<Option<Self>> {
-        let wanted = layers.parse(&[keys::EXPORTER], |name| one_of(name, &[("otlp", true), ("none", false)]))?;
-        let endpoint = layers.get(&keys::ENDPOINT);
+    pub(super) fn resolve(layers: &Layers, signal: &'static Signal, usual_delay: Duration) -> Result<Option<Self>> {
+        let wanted = layers.parse(&[signal.exporter], |names| match signal.name {
+            "traces" => one_of(names, &[("otlp", true), ("none", false)]),
+            // Lists that are pasted from Java name its other exporters.
+            _ => Ok(names.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"))),
+        })?;
+        let endpoint = layers.get(&signal.endpoint);
         if !wanted.unwrap_or(endpoint.is_some()) {
             return Ok(None);
         }
 
         let protocols = [("grpc", Protocol::Grpc), ("http/protobuf", Protocol::HttpProtobuf)];
-        let protocol = layers.parse(&keys::PROTOCOL, |name| one_of(name, &protocols))?.unwrap_or(Protocol::Grpc);
-        let insecure = layers.parse(&keys::INSECURE, boolean)?.unwrap_or(false);
+        let protocol = layers.parse(&signal.protocol, |name| one_of(name, &protocols))?.unwrap_or(Protocol::Grpc);
+        let insecure = layers.parse(&signal.insecure, boolean)?.unwrap_or(false);
         let mut url = match (endpoint, protocol) {
             (Some(endpoint), _) => endpoint.parse(|text| url(text, insecure))?,
             (None, Protocol::Grpc) => Url::parse("http://localhost:4317")?,
             (None, Protocol::HttpProtobuf) => Url::parse("http://localhost:4318")?,
         };
-        let [for_traces, _] = keys::ENDPOINT;
-        if protocol == Protocol::HttpProtobuf && endpoint.is_none_or(|endpoint| endpoint.key != for_traces) {
-            url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/')));
+        let is_own = endpoint.is_some_and(|endpoint| endpoint.key == signal.endpoint[0]);
+        if protocol == Protocol::HttpProtobuf && !is_own {
+            url.set_path(&format!("{}/v1/{}", url.path().trim_end_matches('/'), signal.name));
         }
 
-        let gzip = layers.parse(&keys::COMPRESSION, |name| one_of(name, &[("gzip", true), ("none", false)]))?;
-        let delay = layers.parse(&[keys::SCHEDULE_DELAY], duration)?.unwrap_or(DEFAULT_SCHEDULE_DELAY);
+        let gzip = layers.parse(&signal.compression, |name| one_of(name, &[("gzip", true), ("none", false)]))?;
+        let delay = layers.parse(&[signal.interval], duration)?.unwrap_or(usual_delay);
         Ok(Some(Self {
+            signal,
+            is_asked_for: is_own || wanted.is_some(),
             url,
             protocol,
-            headers: layers.parse(&keys::HEADERS, headers)?.unwrap_or_default(),
+            headers: layers.parse(&signal.headers, headers)?.unwrap_or_default(),
             gzip: gzip.unwrap_or(false),
-            timeout: layers.parse(&keys::TIMEOUT, timeout)?.unwrap_or(DEFAULT_TIMEOUT),
-            tls: TlsFiles::resolve(layers)?,
+            timeout: layers.parse(&signal.timeout, timeout)?.unwrap_or(DEFAULT_TIMEOUT),
+            tls: TlsFiles::resolve(layers, signal)?,
             schedule_delay: delay.max(SHORTEST_SCHEDULE_DELAY),
             batch_size: layers.parse(&[keys::BATCH_SIZE], count)?.unwrap_or(DEFAULT_BATCH_SIZE),
             google_auth: None,
@@ -93,14 +101,14 @@ impl Destination {
 }
 
 impl TlsFiles {
-    fn resolve(layers: &Layers) -> Result<Self> {
-        let client = match (layers.get(&keys::CLIENT_CERTIFICATE), layers.get(&keys::CLIENT_KEY)) {
+    fn resolve(layers: &Layers, signal: &Signal) -> Result<Self> {
+        let client = match (layers.get(&signal.client_certificate), layers.get(&signal.client_key)) {
             (Some(certificate), Some(key)) => Some((certificate.clone(), key.clone())),
-            (Some(certificate), None) => bail!("{} is set without {}", certificate.name, keys::CLIENT_KEY[1]),
-            (None, Some(key)) => bail!("{} is set without {}", key.name, keys::CLIENT_CERTIFICATE[1]),
+            (Some(certificate), None) => bail!("{} is set without {}", certificate.name, signal.client_key[1]),
+            (None, Some(key)) => bail!("{} is set without {}", key.name, signal.client_certificate[1]),
             (None, None) => None,
         };
-        Ok(Self { roots: layers.get(&keys::CERTIFICATE).cloned(), client })
+        Ok(Self { roots: layers.get(&signal.certificate).cloned(), client })
     }
 }
 
@@ -112,7 +120,7 @@ fn url(text: &str, insecure: bool) -> Result<Url> {
     };
     let url = Url::parse(&format!("{scheme}{text}")).context("it is not a URL such as http://localhost:4317")?;
     ensure!(matches!(url.scheme(), "http" | "https"), "the scheme must be http or https, not {}", url.scheme());
-    ensure!(url.username().is_empty() && url.password().is_none(), "credentials belong in {}", keys::HEADERS[1]);
+    ensure!(url.username().is_empty() && url.password().is_none(), "credentials belong in {}", keys::TRACES.headers[1]);
     Ok(url)
 }
 

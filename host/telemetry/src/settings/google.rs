@@ -40,10 +40,14 @@ pub fn apply_dataflow_defaults(
     let enabled = layers.parse(&[keys::DATAFLOW_DEFAULTS], boolean)?.unwrap_or(false);
     if enabled {
         let ratio = DEFAULT_RATIO.to_string();
-        let defaults = [(keys::ENDPOINT[1], TELEMETRY_API), (keys::SAMPLER_ARG, &ratio)];
+        let defaults = [(keys::TRACES.endpoint[1], TELEMETRY_API), (keys::SAMPLER_ARG, &ratio)];
         layers.put_beneath(layer(defaults.into_iter().filter_map(|(key, value)| Entry::new(key, key, value))));
     }
     Ok(enabled)
+}
+
+pub fn is_google(destination: &Destination) -> bool {
+    destination.url.origin().ascii_serialization() == TELEMETRY_API
 }
 
 /// Adds Google's authentication and project where they are wanted.
@@ -54,7 +58,7 @@ pub fn configure(
     dataflow_defaults: bool,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let is_google = destination.url.origin().ascii_serialization() == TELEMETRY_API;
+    let is_google = is_google(destination);
     let asked = layers.parse(&[keys::GOOGLE_AUTH_SIGNALS], includes_traces)?;
     let authenticate = asked.unwrap_or(dataflow_defaults && is_google);
     if authenticate {

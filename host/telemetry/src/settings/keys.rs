@@ -1,29 +1,64 @@
 //! The names of the settings, in their dotted form.
 
-/// A setting of the OTLP exporter: its name for traces, then its name for all signals.
-macro_rules! otlp {
-    ($name:literal) => {
-        [concat!("otel.exporter.otlp.traces.", $name), concat!("otel.exporter.otlp.", $name)]
+/// The settings of one signal's exporter. Each pair is a setting's name for that signal, and its name for all.
+#[derive(Debug)]
+pub struct Signal {
+    /// `traces`, `metrics` or `logs`.
+    pub name: &'static str,
+    pub grpc_method: &'static str,
+    pub exporter: &'static str,
+    pub interval: &'static str,
+    pub endpoint: [&'static str; 2],
+    pub protocol: [&'static str; 2],
+    pub insecure: [&'static str; 2],
+    pub headers: [&'static str; 2],
+    pub compression: [&'static str; 2],
+    pub timeout: [&'static str; 2],
+    pub certificate: [&'static str; 2],
+    pub client_certificate: [&'static str; 2],
+    pub client_key: [&'static str; 2],
+}
+
+macro_rules! signal {
+    ($name:literal, $setting:literal) => {
+        [concat!("otel.exporter.otlp.", $name, ".", $setting), concat!("otel.exporter.otlp.", $setting)]
+    };
+    ($name:literal, $service:literal, $interval:literal) => {
+        Signal {
+            name: $name,
+            grpc_method: concat!("/opentelemetry.proto.collector.", $service, "/Export"),
+            exporter: concat!("otel.", $name, ".exporter"),
+            interval: $interval,
+            endpoint: signal!($name, "endpoint"),
+            protocol: signal!($name, "protocol"),
+            insecure: signal!($name, "insecure"),
+            headers: signal!($name, "headers"),
+            compression: signal!($name, "compression"),
+            timeout: signal!($name, "timeout"),
+            certificate: signal!($name, "certificate"),
+            client_certificate: signal!($name, "client.certificate"),
+            client_key: signal!($name, "client.key"),
+        }
     };
 }
 
-pub const ENDPOINT: [&str; 2] = otlp!("endpoint");
-pub const PROTOCOL: [&str; 2] = otlp!("protocol");
-pub const INSECURE: [&str; 2] = otlp!("insecure");
-pub const HEADERS: [&str; 2] = otlp!("headers");
-pub const COMPRESSION: [&str; 2] = otlp!("compression");
-pub const TIMEOUT: [&str; 2] = otlp!("timeout");
-pub const CERTIFICATE: [&str; 2] = otlp!("certificate");
-pub const CLIENT_CERTIFICATE: [&str; 2] = otlp!("client.certificate");
-pub const CLIENT_KEY: [&str; 2] = otlp!("client.key");
+pub const TRACES: &Signal = &signal!("traces", "trace.v1.TraceService", "otel.bsp.schedule.delay");
+pub const METRICS: &Signal = &signal!("metrics", "metrics.v1.MetricsService", "otel.metric.export.interval");
+pub const LOGS: &Signal = &signal!("logs", "logs.v1.LogsService", "otel.blrp.schedule.delay");
+
+impl Signal {
+    fn keys(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let otlp = [self.endpoint, self.protocol, self.insecure, self.headers, self.compression, self.timeout];
+        let tls = [self.certificate, self.client_certificate, self.client_key];
+        otlp.into_iter().chain(tls).chain([[self.exporter, self.interval]]).flatten()
+    }
+}
 
 pub const SDK_DISABLED: &str = "otel.sdk.disabled";
 pub const SERVICE_NAME: &str = "otel.service.name";
 pub const RESOURCE_ATTRIBUTES: &str = "otel.resource.attributes";
-pub const EXPORTER: &str = "otel.traces.exporter";
 pub const SAMPLER: &str = "otel.traces.sampler";
 pub const SAMPLER_ARG: &str = "otel.traces.sampler.arg";
-pub const SCHEDULE_DELAY: &str = "otel.bsp.schedule.delay";
 pub const BATCH_SIZE: &str = "otel.bsp.max.export.batch.size";
 pub const GOOGLE_PROJECT: &str = "google.cloud.project";
 pub const GOOGLE_QUOTA_PROJECT: &str = "google.cloud.quota.project";
@@ -31,7 +66,7 @@ pub const GOOGLE_AUTH_SIGNALS: &str = "google.otel.auth.target.signals";
 /// Dataflow's experiment, which may also be given as a property.
 pub const DATAFLOW_DEFAULTS: &str = "enable_otel_defaults";
 
-/// Beginnings of keys that belong to Java, to other signals or to Dataflow's runner, and that pasted lists carry.
+/// Beginnings of keys that belong to Java, to its SDK for metrics and logs or to Dataflow's runner, and that pasted lists carry.
 const FOREIGN: &[&str] = &[
     "otel.java",
     "otel.instrumentation.",
@@ -62,12 +97,9 @@ const FIXED: &[&str] = &[
 
 /// Every key that has an effect.
 pub fn all() -> impl Iterator<Item = &'static str> {
-    let otlp = [ENDPOINT, PROTOCOL, INSECURE, HEADERS, COMPRESSION, TIMEOUT];
-    let tls = [CERTIFICATE, CLIENT_CERTIFICATE, CLIENT_KEY];
-    let sdk = [SDK_DISABLED, SERVICE_NAME, RESOURCE_ATTRIBUTES, EXPORTER, SAMPLER, SAMPLER_ARG];
-    let batching = [SCHEDULE_DELAY, BATCH_SIZE];
+    let sdk = [SDK_DISABLED, SERVICE_NAME, RESOURCE_ATTRIBUTES, SAMPLER, SAMPLER_ARG, BATCH_SIZE];
     let google = [GOOGLE_PROJECT, GOOGLE_QUOTA_PROJECT, GOOGLE_AUTH_SIGNALS, DATAFLOW_DEFAULTS];
-    otlp.into_iter().chain(tls).flatten().chain(sdk).chain(batching).chain(google)
+    [TRACES, METRICS, LOGS].into_iter().flat_map(Signal::keys).chain(sdk).chain(google)
 }
 
 /// The environment variable of a key.

@@ -12,6 +12,7 @@ mod sampler;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -23,13 +24,16 @@ pub use sampler::{RootSampler, SamplerSetting};
 
 const SERVICE_NAME: &str = "service.name";
 
-/// How a job samples its spans and where it sends them.
+/// How a job samples its spans and where it sends them, its metrics and its logs.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// Which traces are recorded.
     pub sampler: SamplerSetting,
     pub(crate) resource: BTreeMap<String, String>,
+    /// Of spans.
     pub(crate) destination: Option<Destination>,
+    pub(crate) metrics: Option<Destination>,
+    pub(crate) logs: Option<Destination>,
     warnings: Vec<String>,
 }
 
@@ -56,16 +60,29 @@ impl Settings {
             layers.put_on_top(properties::parse(list, &mut warnings)?);
         }
         if layers.parse(&[keys::SDK_DISABLED], layers::boolean)? == Some(true) {
-            return Ok(Self { sampler: SamplerSetting::OFF, resource: BTreeMap::new(), destination: None, warnings });
+            let (resource, destination, metrics, logs) = Default::default();
+            return Ok(Self { sampler: SamplerSetting::OFF, resource, destination, metrics, logs, warnings });
         }
 
         let dataflow_defaults = google::apply_dataflow_defaults(&mut layers, experiments, &mut warnings)?;
         let mut resource = resource(app_name, &layers)?;
-        let mut destination = Destination::resolve(&layers)?;
+        let mut destination = Destination::resolve(&layers, keys::TRACES, Duration::from_millis(250))?;
         if let Some(destination) = &mut destination {
             google::configure(destination, &mut resource, &layers, dataflow_defaults, &mut warnings)?;
         }
-        Ok(Self { sampler: SamplerSetting::resolve(&layers)?, resource, destination, warnings })
+        // What takes Google's credentials takes only spans, as those are all that the token is good for.
+        let has_credentials = destination.as_ref().is_some_and(|spans| spans.google_auth.is_some());
+        let other = |signal, seconds| -> Result<_> {
+            let found = Destination::resolve(&layers, signal, Duration::from_secs(seconds))?;
+            Ok(found.filter(|own| !google::is_google(own) && (own.is_asked_for || !has_credentials)))
+        };
+        let (metrics, logs) = (other(keys::METRICS, 60)?, other(keys::LOGS, 1)?);
+        Ok(Self { sampler: SamplerSetting::resolve(&layers)?, resource, destination, metrics, logs, warnings })
+    }
+
+    /// The job's `service.name`.
+    pub fn service(&self) -> Option<&str> {
+        self.resource.get(SERVICE_NAME).map(String::as_str)
     }
 
     /// What the user should hear about, though the job can run: a misspelt key, for example.

@@ -13,7 +13,7 @@ pub fn parse(list: &str, warnings: &mut Vec<String>) -> Result<Layer> {
             None if keys::find(item) == Some(keys::DATAFLOW_DEFAULTS) => (item, "true"),
             None if keys::warning_for(item).is_none() => continue,
             // The item may be the rest of a secret.
-            None if entries.iter().any(|entry| keys::HEADERS.contains(&entry.key)) => {
+            None if entries.iter().any(|entry| entry.key.ends_with(".headers")) => {
                 bail!("an OpenTelemetry property is not of the form key=value; in a header, write `;` as %3B")
             }
             None => bail!("the OpenTelemetry property `{item}` is not of the form key=value"),

@@ -32,12 +32,13 @@ pub(super) struct ViewReader {
     lookups: u32,
     /// Since they were last added to the metrics.
     bytes: usize,
+    scanned: usize,
     time: Duration,
 }
 
 impl Binding {
     pub(super) fn view(view: Arc<View>, metrics: Arc<StepMetrics>) -> Self {
-        Self::View(ViewReader { view, metrics, lookups: 0, bytes: 0, time: Duration::ZERO })
+        Self::View(ViewReader { view, metrics, lookups: 0, bytes: 0, scanned: 0, time: Duration::ZERO })
     }
 }
 
@@ -86,6 +87,7 @@ impl Backend for Host {
         reader.lookups = (reader.lookups + 1) % TIMED_LOOKUPS;
         reader.time += started.map_or(Duration::ZERO, |started| started.elapsed() * TIMED_LOOKUPS);
         reader.bytes += value.as_ref().map_or(0, |value| value.len() + key.map_or(0, <[u8]>::len));
+        reader.scanned += value.as_ref().filter(|_| key.is_none()).map_or(0, Vec::len);
         Ok(value)
     }
 
@@ -116,6 +118,7 @@ impl Backend for Host {
                 let page = reader.view.read(self.rows.window(access.row).end, cursor)?;
                 reader.time += started.elapsed();
                 reader.bytes += page.items.bytes();
+                reader.scanned += page.items.bytes();
                 Ok(page)
             }
         }
@@ -147,8 +150,9 @@ impl Backend for Host {
 
     fn commit(&mut self) -> Result<()> {
         for binding in &mut self.bindings {
-            if let Binding::View(ViewReader { metrics, bytes, time, .. }) = binding {
+            if let Binding::View(ViewReader { metrics, bytes, scanned, time, .. }) = binding {
                 metrics.bytes_read.add(std::mem::take(bytes));
+                metrics.bytes_scanned.add(std::mem::take(scanned));
                 metrics.time_reading.add(std::mem::take(time));
             }
         }

@@ -71,15 +71,17 @@ impl Operator for Dealer {
     async fn process(&mut self, input: &Bundle, out: &mut Outlet<'_>) -> Result<(), Halt> {
         let partitions = out.partitions();
         let (mut rows, mut failures) = (vec![Vec::with_capacity(input.len() / partitions); partitions], Vec::new());
+        let mut hashes = Vec::with_capacity(if self.by_key { input.len() } else { 0 });
         for row in 0..input.len() {
             match input.keys.get(row) {
                 _ if !self.by_key => rows[(self.turn + row * partitions / input.len()) % partitions].push(row),
-                Some(key) => rows[owner_of(hash_key(key), partitions)].push(row),
+                Some(key) => rows[owner_of(*hashes.push_mut(hash_key(key)), partitions)].push(row),
                 None => failures
                     .push((row, "the element has no key, which state needs; set its source's `key_field`".into())),
             }
         }
         self.turn += 1;
+        out.step().probe.see_keys(&hashes, |hash| *hash);
         self.latest.fetch_max(input.timestamps.iter().copied().max().unwrap_or(NO_TIMESTAMP), Ordering::Relaxed);
         out.reject(&out.plugin_span(Entry::Process)?, input, failures).await?;
         for (partition, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {

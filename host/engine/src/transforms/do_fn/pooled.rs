@@ -4,7 +4,6 @@
 //! its worker's data, so the worker runs its elements in the pool a [`wave`] at a time.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -80,9 +79,7 @@ pub(super) async fn wave(
         if in_flight.is_empty() {
             return Ok(());
         }
-        let started = Instant::now();
-        in_flight.wait().await;
-        out.exclude(started.elapsed());
+        out.await_pool(in_flight.wait()).await;
         deliver(in_flight.take(), out).await?;
     }
 }

@@ -165,6 +165,7 @@ impl<W: Windows> Receiver for Grouper<W> {
         let (Payload::Parts(parts), spec) = (payload, self.panes.spec.clone()) else { return Ok(()) };
         let (windowing, mut late) = (spec.windowing, parts.originals.sibling());
         self.panes.now = out.now();
+        out.step().probe.see_keys(&parts.parts, |part| part.hash);
         for (row, &Part { hash, windows, watermark: own, elements }) in parts.parts.iter().enumerate() {
             if row % WARM == 0 {
                 self.windows.warm(&parts.parts[row..parts.parts.len().min(row + WARM)]);

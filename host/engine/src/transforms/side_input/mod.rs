@@ -82,8 +82,7 @@ impl Keyed for SideInput {
     async fn receiver(&self, start: &Start<'_>, partition: &Partition<'_>) -> Result<Box<dyn Receiver>> {
         let _ = self.view.table.set(partition.table("view")?.into());
         let name = &start.step.info.name;
-        let consumer =
-            start.plan.steps.iter().find(|step| step.info.side_inputs.iter().any(|(_, side)| side.name == *name));
+        let consumer = start.plan.consumer_of(&start.step.info);
         Ok(Box::new(Writer {
             view: self.view.clone(),
             is_endless: self.is_endless,

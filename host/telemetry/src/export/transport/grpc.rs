@@ -19,12 +19,11 @@ use super::{Failure, Retry, USER_AGENT, explained};
 use crate::grpc::{Encoded, without_bad_details};
 use crate::settings::Destination;
 
-const EXPORT: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
-
 pub struct Grpc {
     endpoint: Endpoint,
     channel: Mutex<Channel>,
     gzip: bool,
+    method: &'static str,
 }
 
 impl Grpc {
@@ -44,7 +43,12 @@ impl Grpc {
             }
             endpoint = endpoint.tls_config(config)?;
         }
-        Ok(Self { channel: Mutex::new(endpoint.connect_lazy()), endpoint, gzip: destination.gzip })
+        Ok(Self {
+            channel: Mutex::new(endpoint.connect_lazy()),
+            endpoint,
+            gzip: destination.gzip,
+            method: destination.signal.grpc_method,
+        })
     }
 
     /// Makes later requests use a new connection. A channel would keep one whose peer has silently vanished.
@@ -59,7 +63,7 @@ impl Grpc {
         }
         client.ready().await.map_err(|error| Failure::unanswered(&error))?;
         let request = Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), body);
-        let response = client.unary(request, PathAndQuery::from_static(EXPORT), Encoded).await;
+        let response = client.unary(request, PathAndQuery::from_static(self.method), Encoded).await;
         response.map(tonic::Response::into_inner).map_err(|status| failure(&status))
     }
 

@@ -89,7 +89,7 @@ impl Transport {
         });
         let reply = reply.map_err(|failure| Failure { cause: presentable(&failure.cause, &headers), ..failure })?;
 
-        // Some receivers answer a success with a body that is not OTLP.
+        // Some receivers answer a success with a body that is not OTLP. All signals' replies have one layout.
         let partial = ExportTraceServiceResponse::decode(reply).ok().and_then(|reply| reply.partial_success);
         Ok(partial.map_or_else(Rejection::default, |partial| Rejection {
             spans: partial.rejected_spans.try_into().unwrap_or(0),
