@@ -34,12 +34,13 @@ export async function shows(scope, label, value) {
 }
 
 /** Saves the page, light and dark, wide and narrow. In none may it spill sideways. */
-export async function photograph(page, name) {
+export async function photograph(page, name, subject) {
   for (const [shape, width] of [
     ["narrow", 390],
     ["wide", 1440],
   ]) {
     await page.setViewportSize({ width, height: 900 });
+    await subject?.evaluate((it) => it.scrollIntoView());
     for (const colorScheme of ["dark", "light"]) {
       await page.emulateMedia({ colorScheme });
       await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${shape}-${colorScheme}.png` });

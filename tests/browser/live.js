@@ -51,8 +51,7 @@ await browse(async (page) => {
   await box("Score").click();
   await region("Recent failures").getByText('"amount":"n/a"').first().waitFor();
   await region("Plugin versions").getByText("investigate 0.1.0").waitFor();
-  await region("Slowest traces").scrollIntoViewIfNeeded();
-  await photograph(page, "plugin");
+  await photograph(page, "plugin", region("Plugin versions"));
   await region("Recent failures").getByRole("link").first().click();
   await page.locator("a.row", { hasText: "Error" }).click();
   await region("Events").getByText("exception.message").waitFor();

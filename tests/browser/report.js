@@ -24,6 +24,6 @@ await browse(async (page) => {
   await page.locator("a.row", { hasText: `ProcessElement ${markup}` }).click();
   await shows(page, "dofn.step", markup);
   await page.getByRole("link", { name: "Execution details" }).click();
-  await page.getByText(`In → ${markup}`).waitFor();
+  await page.getByText(`In, ${markup}`).waitFor();
   assert.equal(await page.locator("img").count(), 0);
 });

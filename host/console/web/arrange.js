@@ -38,7 +38,7 @@ export function arrange(graph, open, composite = null) {
   const placed = sized.map((box) => ({
     ...box,
     x: x(box.centre[0]) - box.width / 2,
-    y: y(box.centre[1]) - box.height / 2,
+    y: y(box.centre[1] - graph.box[1] / 2),
   }));
   const turns = scope.routes.flatMap(([, , points]) => points.map((point) => x(point[0])));
   const left = Math.min(...placed.map((box) => box.x), ...turns) - PADDING;

@@ -23,10 +23,10 @@ export const axis = (seconds) =>
  */
 export function executionDetails(job, all) {
   const end = all[0].seconds.at(-1) || 1;
+  const top = Math.max(0.01, ...all.map((stage) => Math.max(...stage.busy_threads)));
   const rows = job.stages.map((stage, at) => {
     const [{ seconds, busy_threads: busy }, isChosen] = [all[at], param("stage") === String(stage.number)];
     const [from, until] = [stage.began ?? end, stage.ended ?? end].map((it) => (100 * it) / end);
-    const top = Math.max(job.workers, ...busy);
     const row = h(
       "a.row",
       {
@@ -39,7 +39,7 @@ export function executionDetails(job, all) {
         {},
         h("strong", {}, `Stage ${stage.number} `),
         badge(stage.status),
-        h("span.kind", {}, stage.steps.join(" → ")),
+        h("span.kind", {}, stage.steps.join(", ")),
       ),
       h(
         "span.track.tall",
@@ -56,7 +56,7 @@ export function executionDetails(job, all) {
     {},
     h("h2", {}, "Execution details"),
     note(
-      `A stage is a run of steps that are fused: they share a thread, with no queue between them. The shade runs from its first element to the end of its input, and the line is how many of the ${job.workers} workers it keeps busy.`,
+      `A stage is a run of steps that are fused: they share a thread, with no queue between them. The shade runs from its first element to the end of its input, and the line is how many threads it keeps busy, up to ${top.toFixed(2)}.`,
     ),
     h("div.timeline", {}, h("div.row.head", {}, h("span", {}, "Stage"), axis(end), h("span.figure", {}, "Busy")), rows),
   );

@@ -8,6 +8,9 @@ import { current, param, to } from "#route.js";
 
 /** @import { Arrangement, Box } from "#arrange.js" */
 
+/** A little less than half the space between two rows. */
+const HALF_GAP = 20;
+
 /**
  * @param {Job} job
  * @param {Graph} graph
@@ -154,7 +157,7 @@ function edges(job, all, lineage, chosen) {
       /** @type {Point[]} An edge with no route is a stub until one of its ends is chosen. */
       const points =
         route || isChosen
-          ? [start, ...(route?.length === 1 ? [] : (route ?? [])), [to.x + to.width / 2, to.y - 2]]
+          ? [start, ...across(start, route ?? [], to.x + to.width / 2), [to.x + to.width / 2, to.y - 2]]
           : [start, [start[0] + 14, start[1] + 22]];
       const path = h(
         `path.edge.${kind}.${isChosen ? "chosen" : ""}`,
@@ -178,6 +181,16 @@ function edges(job, all, lineage, chosen) {
   };
   const size = { width: all.width, height: all.height, "aria-hidden": "true" };
   return h("svg", size, h("defs", {}, h("marker", arrow, h("path", { d: "M0,0L8,4L0,8Z" }))), [...paths.values()]);
+}
+
+/**
+ * An edge turns only between rows, so that it passes over no taller box.
+ * @type {(start: Point, route: Point[], endX: number) => Point[]}
+ */
+function across([startX, startY], route, endX) {
+  const [first, last] = [route[0], route[route.length - 1]];
+  if (!first || first[1] < startY) return route;
+  return [[startX, first[1] - HALF_GAP], ...(route.length > 1 ? route : []), [endX, last[1] + HALF_GAP]];
 }
 
 /** @param {Point[]} points */

@@ -37,7 +37,10 @@ async function view(job, isAskedFor) {
       return traceView(id, id ? await data.trace(id) : null);
     }
   }
-  const chosen = [...job.steps, ...job.composites].find((step) => step.name === param("step"));
+  const [steps, wanted] = [[...job.steps, ...job.composites], param("step")];
+  const chosen =
+    steps.find((it) => it.name === wanted) ??
+    steps.find((it) => wanted && it.name.toLowerCase().includes(wanted.toLowerCase()));
   const [graph, details] = await Promise.all([data.graph(), chosen ? data.details(chosen.name) : null]);
   const info = chosen
     ? stepInfo(job, chosen, details)

@@ -34,6 +34,7 @@ export function stepInfo(job, step, details) {
       ["Step name", h("strong", {}, step.name)],
       ["Type", step.plugin ? `${step.type}, ${step.plugin.name} ${step.plugin.version}` : step.type],
       ["Status", badge(step.status)],
+      step.failures > 0 && ["Failed elements", count(step.failures)],
       ["System watermark", instant(step.system_watermark), "All event times up to it are fully processed"],
       ["System watermark lag", time(step.system_lag_seconds), "The longest that an element has been waiting"],
       ["Data watermark", instant(step.data_watermark), "The estimate of how far the step's input is complete"],

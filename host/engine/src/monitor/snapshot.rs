@@ -112,7 +112,8 @@ impl Snapshot<'_> {
         let inputs = self.shape.inputs[step.position].iter().map(|&input| &self.shape.collections[input]);
         let inputs = inputs.filter(|input| input.kind != CollectionKind::SideInput);
         let of_source = || step.info.clock.get().map_or(START_OF_TIME, |clock| lock(clock).watermark());
-        inputs.map(|input| self.system_watermarks[input.step]).min().unwrap_or_else(of_source)
+        let estimate = inputs.map(|input| self.system_watermarks[input.step]).min().unwrap_or_else(of_source);
+        estimate.max(self.system_watermarks[step.position])
     }
 
     fn data_lag(&self, step: &PlannedStep) -> Option<f64> {
