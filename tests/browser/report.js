@@ -16,7 +16,7 @@ await browse(async (page) => {
   assert.ok(y > 0 && y < 900 && width > 200, `${y}, ${width}`);
   await photograph(page, "large");
 
-  await page.locator("a.step", { hasText: markup }).click();
+  await page.getByTitle(markup, { exact: true }).click();
   await shows(page, "Step name", markup);
   await page.getByRole("region", { name: "Logs" }).getByText(`logged ${markup}`).waitFor();
   assert.doesNotMatch(await page.getByRole("region", { name: "Recent failures" }).textContent(), /private/);

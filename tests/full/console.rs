@@ -52,3 +52,12 @@ fn beyond_loopback_the_page_asks_for_the_token() {
     let url = job.stderr().split_once("Console: ").unwrap().1.trim().replace("0.0.0.0", "127.0.0.1");
     browse(&project, "token.js", &url).env("DOFN_TOKEN", token).succeeds();
 }
+
+#[test]
+fn an_open_page_shows_how_its_job_ended() {
+    let project = Project::new();
+    let (_pipe, run) = (project.pipe("in"), project.chain([read_text("in"), do_fn("misbehave"), write_text("-")]));
+    let job = project.serve(run.patience(5 * PATIENCE));
+    browse(&project, "end.js", &format!("http://{}/", job.address)).succeeds();
+    job.process.wait().exited(1);
+}

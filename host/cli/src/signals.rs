@@ -6,7 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal;
 
-pub fn watch(job: Handle) -> Result<()> {
+pub fn watch<T>(job: Handle, before_exit: impl FnOnce() -> T + Send + 'static) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let (mut interrupt, mut terminate) =
         runtime.block_on(async { anyhow::Ok((signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)) })?;
@@ -21,6 +21,7 @@ pub fn watch(job: Handle) -> Result<()> {
         terminal::say("Stopping. Send the signal again to exit at once.");
         next();
         job.discard();
+        before_exit();
         std::process::exit(crate::FAILED.into());
     })?;
     Ok(())

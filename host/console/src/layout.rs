@@ -72,7 +72,7 @@ fn scope(job: &JobFigures, parents: &HashMap<&str, Option<&str>>, composite: Opt
     }
     dagre::layout(
         &mut graph,
-        Some(LayoutOptions { nodesep: 32.0, ranksep: 52.0, edgesep: 16.0, ..Default::default() }),
+        Some(LayoutOptions { nodesep: 32.0, ranksep: 52.0, edgesep: 16.0, tie_keep_first: true, ..Default::default() }),
     );
 
     let centre = |at: usize| graph.node(&at.to_string()).and_then(|it| Some([it.x?, it.y?])).unwrap_or_default();

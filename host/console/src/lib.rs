@@ -10,6 +10,7 @@ mod layout;
 mod page;
 mod prometheus;
 mod reads;
+mod redaction;
 mod report;
 mod routes;
 mod server;

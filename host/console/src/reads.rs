@@ -1,11 +1,12 @@
 //! The paths that only show the job.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Context;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -28,7 +29,7 @@ pub(crate) fn router() -> Router<Arc<Served>> {
         .route("/healthz", get(async |job: Job| probe(&job, |status| status != Status::Failed)))
         .route("/readyz", get(async |job: Job| probe(&job, |status| status == Status::Running)))
         .route("/metrics", get(metrics))
-        .route("/api/job", get(async |job: Job| Json(job.views.job(Live)).into_response()))
+        .route("/api/job", get(figures))
         .route("/api/graph", get(graph))
         .route("/api/execution", get(async |job: Job| Json(job.views.handle.execution())))
         .route("/api/steps/{step}", get(step))
@@ -39,6 +40,13 @@ pub(crate) fn router() -> Router<Arc<Served>> {
 fn probe(job: &Job, passes: fn(Status) -> bool) -> (StatusCode, Json<Status>) {
     let status = job.views.handle.figures().status;
     (if passes(status) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(status))
+}
+
+async fn figures(job: Job, uri: Uri) -> Response {
+    if uri.query() == Some("page") {
+        job.last_viewed.send_replace(Some(Instant::now()));
+    }
+    Json(job.views.job(Live)).into_response()
 }
 
 async fn metrics(job: Job) -> Reply {

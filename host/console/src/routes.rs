@@ -1,6 +1,7 @@
 //! The router, and the paths that change the job.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, Multipart, Path, Request, State};
@@ -12,6 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use dofn_engine::{Change, DeployError, Deployer, Event};
 use dofn_sandbox::MAX_FILE_SIZE;
+use tokio::sync::watch;
 
 use crate::api::{Options, Problem, Rollback, Versions};
 use crate::guard::{Guard, MAX_OPTIONS, MAX_UPLOAD, too_large};
@@ -21,6 +23,8 @@ pub(crate) struct Served {
     pub views: Arc<Views>,
     pub deployer: Deployer,
     pub guard: Guard,
+    /// When a page last asked for the job's figures.
+    pub last_viewed: watch::Sender<Option<Instant>>,
 }
 
 pub(crate) struct Failure(pub StatusCode, pub String);

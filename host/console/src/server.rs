@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use crate::guard::Guard;
 use crate::routes::{Served, router};
@@ -23,11 +23,14 @@ const MIN_TOKEN: usize = 16;
 /// Callers must not be able to take the files and sockets that the job needs.
 const MAX_CONNECTIONS: usize = 256;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// A little more than the time between a page's refreshes.
+const PAGE_INTERVAL: Duration = Duration::from_millis(2_500);
 
 /// Serves a job until it is dropped.
 pub struct Console {
     address: SocketAddr,
     runtime: Option<Runtime>,
+    last_viewed: watch::Receiver<Option<Instant>>,
     _ticket: Option<Posted>,
 }
 
@@ -57,8 +60,19 @@ impl Console {
         let is_loopback = address.ip().is_loopback();
         let machine = (!is_loopback).then(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
         let guard = Guard { token, is_loopback, names: names.iter().cloned().chain(machine).collect() };
-        runtime.spawn(accept(listener, router(Arc::new(Served { views, deployer, guard }))));
-        Ok(Self { address, runtime: Some(runtime), _ticket: ticket })
+        let (viewed, last_viewed) = watch::channel(None);
+        runtime.spawn(accept(listener, router(Arc::new(Served { views, deployer, guard, last_viewed: viewed }))));
+        Ok(Self { address, runtime: Some(runtime), last_viewed, _ticket: ticket })
+    }
+
+    /// Once the job has ended, lets a page that is open see how.
+    pub fn linger(mut self) {
+        let is_open = self.last_viewed.borrow_and_update().is_some_and(|last| last.elapsed() < PAGE_INTERVAL);
+        if let Some(runtime) = self.runtime.as_ref().filter(|_| is_open) {
+            let _ = runtime.block_on(async { tokio::time::timeout(PAGE_INTERVAL, self.last_viewed.changed()).await });
+            // It goes on to ask for what its view shows.
+            std::thread::sleep(PAGE_INTERVAL / 5);
+        }
     }
 
     /// Where it listens.

@@ -4,12 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::SystemTime;
 
 use dofn_engine::figures::EventTime;
-use dofn_telemetry::{EXCEPTION, Span, Trace};
+use dofn_telemetry::{Span, Trace};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{Event, Link, SpanKind};
 use serde_json::{Value, json};
 
-use crate::Audience;
 use crate::critical_path::critical_path;
 
 /// The attributes that name a service that a span called.
@@ -68,24 +67,17 @@ pub(crate) fn summary(trace: &Trace, service: &str) -> Value {
 }
 
 /// The summary, and `spans` in the order of their starts.
-pub(crate) fn whole(trace: &Trace, service: &str, audience: Audience) -> Value {
+pub(crate) fn whole(trace: &Trace, service: &str) -> Value {
     let (mut spans, critical) = (Vec::from_iter(trace.spans.iter()), critical_path(&trace.spans));
     spans.sort_by_key(|span| span.start);
     let mut whole = summary(trace, service);
-    whole["spans"] = spans.into_iter().map(|own| span(own, first(trace).start, &critical, audience)).collect();
+    whole["spans"] = spans.into_iter().map(|own| span(own, first(trace).start, &critical)).collect();
     whole
 }
 
-fn span(span: &Span, origin: SystemTime, critical: &HashSet<u64>, audience: Audience) -> Value {
-    // The text of an error often quotes its element.
-    let (is_live, details) = (audience == Audience::Live, span.details.iter());
-    let event = |event: &Event| {
-        let shown = event
-            .attributes
-            .iter()
-            .filter(|own| is_live || event.name != EXCEPTION || own.key.as_str() == "exception.type");
-        json!({"name": event.name, "at": seconds(origin, event.timestamp), "attributes": object(shown)})
-    };
+fn span(span: &Span, origin: SystemTime, critical: &HashSet<u64>) -> Value {
+    let details = span.details.iter();
+    let event = |event: &Event| json!({"name": event.name, "at": seconds(origin, event.timestamp), "attributes": object(&event.attributes)});
     let link = |Link { span_context: to, attributes, .. }: &Link| json!({"trace_id": to.trace_id().to_string(), "span_id": to.span_id().to_string(), "attributes": object(attributes)});
     json!({
         "id": format!("{:016x}", span.context.span_id),
@@ -96,7 +88,7 @@ fn span(span: &Span, origin: SystemTime, critical: &HashSet<u64>, audience: Audi
         "role": if span.kind == SpanKind::Client { "client" } else if span.scope.is_some() { "plugin" } else { "runner" },
         "at": seconds(origin, span.start),
         "seconds": span.duration().as_secs_f64(),
-        "error": span.error().map(|message| if is_live { message } else { "" }),
+        "error": span.error(),
         "is_critical": critical.contains(&span.context.span_id),
         "attributes": object(attributes(span)),
         "events": Vec::from_iter(details.clone().flat_map(|it| &it.events).map(event)),

@@ -6,12 +6,12 @@ use std::time::SystemTime;
 use anyhow::Result;
 use dofn_engine::figures::{EventTime, JobFigures, StepFigures};
 use dofn_engine::{Handle, RecentFailure};
-use dofn_telemetry::{Channel, LogLine};
+use dofn_telemetry::{Channel, LogLine, Trace};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::api::Versions;
-use crate::{Audience, layout, traces};
+use crate::{Audience, layout, redaction, traces};
 
 /// What there is to see of one job.
 pub struct Views {
@@ -37,8 +37,11 @@ impl Views {
 
     pub(crate) fn job(&self, audience: Audience) -> Job<'_> {
         let mut figures = self.handle.figures();
-        let may_quote_an_element = figures.steps.iter().any(|step| step.failures > 0);
-        figures.error.take_if(|_| audience == Audience::Saved && may_quote_an_element);
+        // What follows these words is about one element.
+        let of_element = figures.error.as_ref().and_then(|error| error.split_once(" failed on "));
+        if let Some((before, _)) = of_element.filter(|_| audience == Audience::Saved) {
+            figures.error = Some(format!("{before} failed on an element"));
+        }
         Job { name: &self.name, figures }
     }
 
@@ -65,7 +68,7 @@ impl Views {
         json!({
             "throughput": Map::from_iter(figures.inputs.iter().chain(&figures.outputs).map(chart)),
             "versions": versions,
-            "failures": Vec::from_iter(info.iter().flat_map(|step| step.recent_failures()).map(|it| failure(it, audience))),
+            "failures": Vec::from_iter(info.iter().flat_map(|step| step.recent_failures()).map(|it| failure(it, figures, audience))),
             "logs": Vec::from_iter(info.iter().flat_map(|step| step.recent_logs()).filter(is_shown).map(log_line)),
             "slowest_traces": Vec::from_iter(self.handle.traces().slowest(&figures.name).into_iter().map(slow)),
         })
@@ -75,15 +78,18 @@ impl Views {
     pub(crate) fn traces(&self, audience: Audience) -> Vec<Value> {
         let mut all = self.handle.traces().all();
         all.sort_by_cached_key(|trace| std::cmp::Reverse(trace.spans.iter().map(|span| span.start).min()));
-        let show = |trace| match audience {
-            Audience::Live => traces::summary(trace, &self.service),
-            Audience::Saved => traces::whole(trace, &self.service, audience),
+        let show = |mut trace: Trace| match audience {
+            Audience::Live => traces::summary(&trace, &self.service),
+            Audience::Saved => {
+                trace.spans = Vec::from_iter(trace.spans.iter().map(redaction::span)).into();
+                traces::whole(&trace, &self.service)
+            }
         };
-        all.iter().map(show).collect()
+        all.into_iter().map(show).collect()
     }
 
     pub(crate) fn trace(&self, id: u128) -> Option<Value> {
-        Some(traces::whole(&self.handle.traces().find(id)?, &self.service, Audience::Live))
+        Some(traces::whole(&self.handle.traces().find(id)?, &self.service))
     }
 }
 
@@ -92,31 +98,17 @@ fn log_line((time, LogLine { plugin, channel, trace_id, message, .. }): (SystemT
     json!({"time": time, "level": channel.label(), "plugin": plugin, "trace_id": trace_id, "message": message.trim_end()})
 }
 
-fn failure(mut failure: RecentFailure, audience: Audience) -> Value {
+fn failure(mut failure: RecentFailure, step: &StepFigures, audience: Audience) -> Value {
     if audience == Audience::Saved {
         let element = Vec::from_iter(failure.key.take().into_iter().chain(failure.value.take())).join(" ");
-        failure.message = if failure.is_cut { "…".into() } else { without_words_of(&element, &failure.message) };
+        // A step with state can quote any earlier element.
+        let is_unknown = failure.is_cut || step.key_parallelism.is_some();
+        failure.message =
+            if is_unknown { redaction::GAP.into() } else { redaction::message(&element, &failure.message) };
     }
     let RecentFailure { time, message, trace_id, plugin, origin, key, value, is_cut } = failure;
     json!({
         "time": EventTime::from(time), "message": message, "trace_id": traces::show_id(trace_id), "plugin": plugin,
         "origin": origin, "key": key, "value": value, "is_cut": is_cut,
     })
-}
-
-/// Also without what it has in double quotes, where an element may be escaped past recognition.
-fn without_words_of(element: &str, message: &str) -> String {
-    let (element, mut masked) = (element.to_lowercase(), String::new());
-    let words = Vec::from_iter(element.split(|it: char| !it.is_alphanumeric()));
-    let is_its = |word: &str| words.contains(&word) || (word.len() > 3 && element.contains(word));
-    let message = match (message.split_once('"'), message.rsplit_once('"')) {
-        (Some((before, _)), Some((_, after))) => format!("{before}\"…\"{after}"),
-        _ => message.into(),
-    };
-    for piece in message.split_inclusive(|it: char| !it.is_alphanumeric()) {
-        let word = piece.trim_end_matches(|it: char| !it.is_alphanumeric());
-        masked += if !word.is_empty() && is_its(&word.to_lowercase()) { "…" } else { word };
-        masked += &piece[word.len()..];
-    }
-    masked
 }

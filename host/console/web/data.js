@@ -33,7 +33,7 @@ async function get(path, mayBeOld = false) {
 }
 
 /** @type {() => Promise<Job | null>} */
-export const job = async () => saved?.job ?? get("job");
+export const job = async () => saved?.job ?? get("job?page");
 
 /** @type {() => Promise<Graph | null>} */
 export const graph = async () => saved?.graph ?? get("graph", true);

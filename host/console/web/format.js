@@ -47,3 +47,6 @@ export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).repl
 
 /** @param {number[]} amounts */
 export const sum = (amounts) => amounts.reduce((a, b) => a + b, 0);
+
+/** @param {string} name Long names often differ only at their ends. */
+export const abridge = (name) => name.replace(/^(.{11}).{4,}(.{11})$/u, "$1…$2");

@@ -2,7 +2,7 @@
 
 import { arrange } from "#arrange.js";
 import { h } from "#dom.js";
-import { count, percent, short, sum, time, words } from "#format.js";
+import { abridge, count, percent, short, sum, time, words } from "#format.js";
 import { badge, findingsIn } from "#parts.js";
 import { current, param, to } from "#route.js";
 
@@ -101,7 +101,7 @@ function box(job, step, { x, y, width, height, isOpen }, open, chosen) {
       "aria-current": step === chosen,
       title: step.name,
     },
-    h("strong", {}, step.parent ? step.name.slice(step.parent.length + 1) : step.name),
+    h("strong", {}, abridge(step.parent ? step.name.slice(step.parent.length + 1) : step.name)),
     !isOpen && h("span.kind", {}, step.plugin ? `${step.plugin.name} ${step.plugin.version}` : step.type),
     h(
       "span.figures",

@@ -30,7 +30,7 @@ async function view(job, isAskedFor) {
       return all && executionDetails(job, all);
     }
     case "traces":
-      return traceList((await data.traces(!isAskedFor)) ?? []);
+      return data.traces(!isAskedFor).then((all) => all && traceList(all));
     case "trace": {
       const given = (param("id") ?? "").trim().toLowerCase();
       const id = given.match(/[\da-f]{32}/)?.[0] ?? given;
@@ -73,21 +73,25 @@ function tokenForm() {
 }
 
 /** @param {Job | null} job */
+const hasEnded = (job) => ["succeeded", "failed", "stopped"].includes(job?.status ?? "");
+
+/** @param {Job | null} job */
 function header(job) {
   const shown = current().view === "trace" ? "traces" : current().view;
   const tabs = Object.entries(TABS).map(([name, label]) =>
     h("a", { href: `#/${name}`, "aria-current": name === shown && "page" }, label),
   );
-  const state = data.isSaved
-    ? "Saved report"
-    : data.connection.isLost
-      ? "The job has ended or cannot be reached. These are its last figures."
-      : "Live";
+  const live = data.connection.isLost ? "The job cannot be reached. These are its last figures." : "Live";
+  const state = data.isSaved ? "Saved report" : hasEnded(job) ? "The job has ended" : live;
   return h(
     "header.top",
     {},
     h("span.brand", {}, "dofn"),
-    job && [h("h1", {}, job.name), !data.connection.isLost && badge(job.status), h("span.note", {}, time(job.seconds))],
+    job && [
+      h("h1", {}, job.name),
+      (hasEnded(job) || !data.connection.isLost) && badge(job.status),
+      h("span.note", {}, time(job.seconds)),
+    ],
     h("nav", { "aria-label": "Views" }, tabs),
     h(data.connection.isLost ? "span.state.lost" : "span.state", { role: "status" }, state),
   );
@@ -99,7 +103,21 @@ async function draw(isAskedFor) {
   const content = data.connection.needsToken ? tokenForm() : job && (await view(job, isAskedFor));
   const [app, focused] = [document.getElementById("app"), document.activeElement?.id];
   if (own !== turn || !app) return;
-  update(app, h("div", { id: "app" }, header(job), h("main", { id: current().view + "-view" }, content)));
+  const isStale = data.connection.isLost && !hasEnded(job);
+  const missing = h(
+    "div.page",
+    {},
+    note("This view was not loaded while the job ran. --report FILE.html saves them all."),
+  );
+  update(
+    app,
+    h(
+      "div",
+      { id: "app" },
+      header(job),
+      h(isStale ? "main.stale" : "main", { id: `${current().view}-view` }, content ?? missing),
+    ),
+  );
   document.title = job ? `${job.name} · dofn` : "dofn";
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 

@@ -53,7 +53,7 @@ export function pluginInfo(step, { versions: own, failures, logs, slowest_traces
       "Recent failures",
       failures.length ? h("ol.entries", {}, failures.toReversed().map(failure)) : note("None."),
       step.failures > failures.length && note(`The latest of ${count(step.failures)}.`),
-      isSaved && failures.length > 0 && note("A report holds no elements, and shows … for words that may be theirs."),
+      isSaved && failures.length > 0 && note("A report holds no elements, and shows … for what may be theirs."),
     ),
     section(
       "Slowest traces",

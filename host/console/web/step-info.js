@@ -29,6 +29,7 @@ export function stepInfo(job, step, details) {
       h("a.close", { href: to("graph", { step: null }), "aria-label": "Close" }, "✕"),
     ),
     step.outage && h("div.callout", {}, h("strong", {}, "Outage"), h("p", {}, step.outage)),
+    step.status === "failed" && job.error && h("pre.error", {}, job.error),
     findings.map(callout),
     facts([
       ["Step name", h("strong", {}, step.name)],

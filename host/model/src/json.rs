@@ -32,8 +32,13 @@ pub fn unquote(json: &str) -> Result<Option<Cow<'_, str>>, String> {
 /// Appends a value that is JSON as it is, on one line, and other text as a string. Says whether it was either.
 #[must_use]
 pub fn embed(out: &mut Vec<u8>, value: &[u8]) -> bool {
-    if check(value).is_err() {
-        return str::from_utf8(value).map(|text| write(out, text)).is_ok();
+    let Ok(text) = str::from_utf8(value) else { return false };
+    // Making the parser's error costs more than all the rest.
+    let may_be_json =
+        matches!(value.trim_ascii_start(), [b'{' | b'[' | b'"' | b'-' | b'0'..=b'9' | b't' | b'f' | b'n', ..]);
+    if !may_be_json || serde_json::from_str::<IgnoredAny>(text).is_err() {
+        write(out, text);
+        return true;
     }
     if has_breaks(value) {
         // In JSON, a line break can only be white space.

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use dofn_model::Bundle;
@@ -118,7 +118,6 @@ impl Pool {
         {
             if !reply.is_closed() {
                 state.running += 1;
-                self.metrics.in_flight.raise(1);
                 let recorder = state.recorders.pop().unwrap_or_else(|| Recorder::new(&self.tracing));
                 self.threads.spawn(self.clone().run(lineup.clone(), seat.number, recorder, task, reply));
             }
@@ -133,7 +132,7 @@ impl Pool {
         task: Task,
         reply: mpsc::UnboundedSender<Finished>,
     ) {
-        let started = Instant::now();
+        let started = self.metrics.in_flight.begin();
         let unwanted = async {
             reply.closed().await;
             tokio::time::sleep(GRACE).await;
@@ -149,11 +148,11 @@ impl Pool {
             }
         };
         let result = result.unwrap_or_else(|| Err(anyhow!("a thread of the host panicked, which is a bug in dofn")));
+        self.metrics.in_flight.end(started);
         let _ = reply.send(Finished { task, result, spans: recorder.take(), elapsed: started.elapsed() });
 
         let mut state = self.state();
         state.running -= 1;
-        self.metrics.in_flight.lower(1);
         state.recorders.push(recorder);
         self.dispatch(&mut state);
     }

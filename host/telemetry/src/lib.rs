@@ -18,7 +18,7 @@ pub use export::{
     ExportReport, Exporter, LogQueue, SignalExporter, SpanQueue, google_credentials_path, install_crypto,
 };
 pub use logs::{Channel, Level, LogLine, LogWriter, Logs, Printable};
-pub use metrics::{Counter, Flow, Gauge, StepMetrics, Stopwatch, WallTime};
+pub use metrics::{Counter, Flow, Gauge, Running, StepMetrics, Stopwatch, WallTime};
 pub use plugin_metrics::{Histogram, Metric, PluginMetrics};
 pub use recorder::{Reason, Recorder, Rejection, StepSpan, Tracing};
 pub use sampler::{Ids, TokenBucket};

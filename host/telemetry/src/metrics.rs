@@ -1,6 +1,8 @@
 //! What each step has done. Workers add to these once for each bundle, never for each element.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use dofn_model::Bundle;
@@ -100,6 +102,35 @@ impl WallTime {
     }
 }
 
+/// The operations that have begun and not ended.
+#[derive(Debug, Default)]
+pub struct Running(Mutex<VecDeque<Instant>>);
+
+impl Running {
+    fn starts(&self) -> MutexGuard<'_, VecDeque<Instant>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the time, by which [`Running::end`] knows it.
+    pub fn begin(&self) -> Instant {
+        let (mut starts, now) = (self.starts(), Instant::now());
+        starts.push_back(now);
+        now
+    }
+
+    /// Ends the one that began then.
+    pub fn end(&self, began: Instant) {
+        let mut starts = self.starts();
+        starts.binary_search(&began).ok().and_then(|at| starts.remove(at));
+    }
+
+    /// How many there are, and the age of the oldest.
+    pub fn get(&self) -> (usize, Duration) {
+        let starts = self.starts();
+        (starts.len(), starts.front().map(Instant::elapsed).unwrap_or_default())
+    }
+}
+
 /// The elements that have passed one point.
 #[derive(Debug, Default)]
 pub struct Flow {
@@ -137,7 +168,7 @@ pub struct StepMetrics {
     /// The part of that which went to moving its state to and from the disk.
     pub time_in_store: Stopwatch,
     /// If it has a pool, the elements that are running there.
-    pub in_flight: Gauge,
+    pub in_flight: Running,
     /// If it is a side input, the bytes that its consumer has read from it.
     pub bytes_read: Counter,
     /// Those of them that were not looked up by key.

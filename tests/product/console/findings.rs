@@ -59,6 +59,28 @@ fn a_slow_call_is_told_from_a_quick_one_before_it() {
 }
 
 #[test]
+fn a_slow_step_is_seen_at_work_within_one_large_bundle() {
+    let project = Project::new();
+    let fan_out = [step("Create", "In").with("elements", json!(["!flood-outputs 20000"])), trickster("Fan")];
+    let job =
+        project.serve(project.chain(fan_out.into_iter().chain([project.first_version("sleep=5"), write_text("out")])));
+    let shown = job.await_api("job", |job| titles(job) == ["Step: slow plugin code (catching up)"]);
+    assert!(item(&shown["steps"], "Step")["wall_time"]["processing"].as_f64() > Some(0.5));
+}
+
+#[test]
+fn a_hung_call_is_stuck_only_if_results_wait_behind_it() {
+    let server = Server::start(|seen| Reply::echo(seen).after(if seen.text() == "hang" { 19_000 } else { 0 }));
+    let project = Project::new();
+    let mut job = project.live(enrich(&server));
+    job.send(&["hang"]);
+    let shown = job.await_api("job", |job| job["steps"][1]["max_operation_latency"]["elements"].as_f64() > Some(5.5));
+    assert_eq!(titles(&shown), [""; 0]);
+    job.send(&["next"]);
+    job.await_api("job", |job| titles(job) == ["Step: slow outside call (stuck)"]);
+}
+
+#[test]
 fn a_hot_key_is_told_from_too_few_keys_and_from_slow_code() {
     type Keying = fn(usize) -> usize;
     let cases: [(Keying, _); 3] =

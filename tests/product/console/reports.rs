@@ -3,6 +3,8 @@
 use dofn_tests::*;
 
 use super::item;
+use crate::calls::caller;
+use crate::calls::server::{Reply, Server};
 
 #[test]
 fn a_report_holds_no_element_however_it_failed() {
@@ -28,6 +30,44 @@ fn a_report_holds_no_element_however_it_failed() {
     assert!(
         failures.iter().any(|it| it["origin"] == "in:2" && it["message"].as_str().unwrap().contains("expected f64"))
     );
+}
+
+#[test]
+fn nor_does_it_hold_one_by_way_of_state_or_a_call_and_it_keeps_the_jobs_own_error() {
+    let (project, server) = (Project::new(), Server::start(Reply::echo));
+    project.write_lines("in", &[format!("http GET {}", server.url("/secret"))]);
+    project.write_lines("keyed", &[json!({"key": "k", "timestamp": 0, "value": "timer alarm 1; then secret"})]);
+    let run = project.graph([
+        read_text("in"),
+        caller(json!({"http": [server.origin]})).reads(&["In"]),
+        write_text("out").reads(&["Step"]),
+        read_envelopes("keyed").named("Keyed"),
+        do_fn("stateful")
+            .named("Timed")
+            .reads(&["Keyed"])
+            .with("error_handling", json!({"output": "errors", "threshold": 0})),
+    ]);
+    let run = run.env("GRANTED", "yes").otel("otel.traces.sampler=always_on").args(&["--report", "report.json"]);
+    run.exits(1).says("secret");
+    let report = project.read("report.json");
+    assert!(
+        server.seen().len() == 1 && report.contains("server.port") && report.contains("more than its `error_handling")
+    );
+    assert!(!report.contains("secret"));
+}
+
+#[test]
+fn a_job_that_is_killed_by_a_second_signal_still_leaves_its_report() {
+    let project = Project::new();
+    let run = project.chain([read_text("-"), do_fn("misbehave"), write_text("-")]);
+    let mut job = project.serve(run.args(&["--report", "report.json"]));
+    job.send(&["!sleep 20000"]);
+    job.await_api("job", |job| job["steps"][1]["elements_in"] == 1);
+    job.process.signal(Signal::INT);
+    job.process.await_stderr("Stopping");
+    job.process.signal(Signal::INT);
+    job.process.wait().exited(1);
+    assert_eq!(json_lines(&project.read("report.json"))[0]["job"]["status"], "stopping");
 }
 
 #[test]

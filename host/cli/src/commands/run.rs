@@ -150,20 +150,21 @@ impl Run {
         if self.watch {
             job.deployer().watch()?;
         }
-        signals::watch(handle.clone())?;
+        let to_save = report_file.zip(views).map(Arc::new);
+        let save = move || {
+            let saved = to_save.as_deref().map_or(Ok(()), |(file, views)| file.save(views));
+            saved.inspect_err(|error| terminal::error(&format!("{error:#}"))).is_ok()
+        };
+        signals::watch(handle.clone(), save.clone())?;
         let report = if self.quiet { job.run() } else { progress::while_running(&handle, prints_data, || job.run()) };
 
         if !self.quiet && restored != Restored::Finished && !matches!(report.ending, Ending::ClosedPipe) {
             terminal::write(&summary::render(&name, &report));
         }
         let status = conclude(&report, state.folder.is_some());
-        match report_file.zip(views).map(|(file, views)| file.save(&views)) {
-            Some(Err(error)) => {
-                terminal::error(&format!("{error:#}"));
-                Ok(crate::FAILED.into())
-            }
-            _ => Ok(status),
-        }
+        let is_saved = save();
+        console.into_iter().for_each(Console::linger);
+        Ok(if is_saved { status } else { crate::FAILED.into() })
     }
 }
 

@@ -11,6 +11,7 @@ use dofn_model::units::{show_size, show_time};
 use super::finding::{Backlog, Finding, Problem};
 use super::lock;
 use super::sample::Load;
+use super::shape::Shape;
 use crate::plan::PlannedStep;
 use crate::registry::Role;
 use crate::{Plan, Replay};
@@ -30,6 +31,7 @@ type Verdict = Option<(Problem, String)>;
 
 pub(super) struct Judge<'a> {
     pub plan: &'a Plan,
+    pub shape: &'a Shape,
     pub loads: Vec<Load>,
     pub workers: usize,
     pub cores: usize,
@@ -86,7 +88,9 @@ impl Judge<'_> {
     /// Whether there is more input than the job takes.
     fn is_pressed(&self, step: &PlannedStep) -> bool {
         let upstream = self.plan.steps[..=step.position].iter().filter(|it| self.loads[it.position].is_backed_up);
-        !step.output.is_endless || upstream.into_iter().any(|it| it.output.sources.is_subset(&step.output.sources))
+        !step.output.is_endless
+            || step.output.is_grouped
+            || upstream.into_iter().any(|it| it.output.sources.is_subset(&step.output.sources))
     }
 
     fn lags_a_broker(&self, step: &PlannedStep) -> bool {
@@ -95,8 +99,13 @@ impl Judge<'_> {
         })
     }
 
-    /// By the backlog if that is known, and else by whether event time keeps up with the clock.
+    /// By the backlog if that is known, and else by whether event time keeps up with the clock. Windows can hold a backlog
+    /// that their source never sees.
     fn backlog(&self, step: &PlannedStep) -> Backlog {
+        let mut lags = self.shape.roots_of(self.plan, step.position).into_iter().map(|root| self.loads[root].lag);
+        if step.output.is_endless && step.output.is_grouped && lags.any(|(lag, growth)| lag >= 1.0 && growth >= 0.1) {
+            return Backlog::FallingBehind;
+        }
         let of_source = |(source, load): (&PlannedStep, &Load)| {
             let growth = load.growth.map(|growth| growth / load.elements.max(1.0)).or(load.pace.map(|pace| 1.0 - pace));
             match if source.output.is_endless { growth.unwrap_or(0.0) } else { -1.0 } {
@@ -110,7 +119,12 @@ impl Judge<'_> {
 
     fn stuck(&self, step: &PlannedStep) -> Verdict {
         let load = &self.loads[step.position];
+        // One long call is no harm while results flow past it, or while nothing is behind it.
+        let is_harmless = |most: usize| {
+            load.emitted > 0.0 || !(load.finished > 0.0 || load.is_backed_up || load.in_flight >= most as f64)
+        };
         let cause = match &step.role {
+            role if role.concurrency().is_some_and(is_harmless) => return None,
             Role::Sink(_) => match step.info.outside().outage {
                 Some(outage) => return Some((Problem::SlowSink, format!("it is waiting out an outage: {outage}"))),
                 None => Problem::SlowSink,
@@ -121,7 +135,7 @@ impl Judge<'_> {
             _ => return None,
         };
         (load.stalled_for >= STUCK)
-            .then(|| (cause, format!("an operation has not ended in {} or more", time(load.stalled_for))))
+            .then(|| (cause, format!("an operation has not ended in {}", time(load.stalled_for))))
     }
 
     /// A limit other than the workers' time. `is_held` says whether a later step has one.
@@ -153,7 +167,7 @@ impl Judge<'_> {
         if load.in_flight - load.in_guest < BUSY || self.utilization() >= BUSY || !(is_full || is_waited_for) {
             return None;
         }
-        let each = time(load.in_flight / load.elements.max(0.1));
+        let each = time(if load.finished > 0.0 { load.in_flight / load.finished } else { load.stalled_for });
         let evidence = format!("{:.0} of {concurrency} elements are in flight, for {each} each", load.in_flight);
         keys(step, concurrency).filter(|_| !is_full).or(Some((Problem::SlowOutsideCall, evidence)))
     }
@@ -173,13 +187,14 @@ impl Judge<'_> {
 
     fn slow_plugin(&self, step: &PlannedStep) -> Verdict {
         let load = &self.loads[step.position];
-        let (share, each) = (load.work / self.work(), self.cost(load.work, load.elements));
+        let (share, elements) = (load.work / self.work(), load.finished.max(load.emitted));
+        let each = self.cost(load.work, elements);
         let is_slow = each >= SLOW_ELEMENT || (self.lags_a_broker(step) && share > 0.5);
         (step.info.plugin.is_some() && load.work >= BUSY && share >= LARGE_SHARE && is_slow).then(|| {
             let evidence = format!(
                 "it takes {} of the workers' time, at {} an element",
                 percent(share),
-                time(load.work / load.elements.max(0.1))
+                time((load.work / elements).min(STUCK))
             );
             (Problem::SlowPluginCode, evidence)
         })

@@ -56,21 +56,28 @@ impl Finding {
     pub(super) fn new(step: &str, cause: Problem, status: Option<Backlog>, evidence: String) -> Self {
         let words = name_of(cause).replace("side_input", "side-input");
         let title = status.map_or(words.clone(), |status| format!("{words} ({})", name_of(status))).replace('_', " ");
-        Self { step: step.into(), cause, status, title, evidence, remedy: cause.remedy() }
+        Self { step: step.into(), cause, status, title, evidence, remedy: cause.remedy(status == Some(Backlog::Stuck)) }
     }
 }
 
 impl Problem {
-    fn remedy(self) -> &'static str {
+    fn remedy(self, is_stuck: bool) -> &'static str {
         match self {
+            Self::SlowPluginCode | Self::SlowOutsideCall if is_stuck => {
+                "A lower `limits.timeout` fails such an element sooner."
+            }
             Self::SlowPluginCode => "Find the cost with `dofn profile`, or run on more cores.",
-            Self::SlowOutsideCall => "Raise the step's `concurrency`, or make fewer calls with GroupIntoBatches.",
+            Self::SlowOutsideCall => {
+                "Raise the step's `concurrency` and any `rate_limit`, or make fewer calls with GroupIntoBatches."
+            }
             Self::HotKey => "Split that key, or use a Combine, which adds up ahead of the shuffle.",
             Self::TooFewKeys => "Use a finer key, or put a Redistribute before the costly steps that follow.",
             Self::TooFewPartitions => "Share the input among more sources or more processes.",
             Self::SlowState => "Raise --state-memory, or keep less state.",
             Self::SlowSink => "Check what it writes to, or write less.",
-            Self::TooFewCores => "Give the job more cores and a worker for each, or run more processes.",
+            Self::TooFewCores => {
+                "Give the job more cores and a worker for each, or trim its plugins with `dofn profile`."
+            }
             Self::Reiteration => "Batch the main elements with GroupIntoBatches, so that one pass serves many.",
             Self::SideInputJoin => "Join the two with CoGroupByKey.",
         }

@@ -179,7 +179,7 @@ impl Monitor {
                 samples.front().filter(|first| samples.back().is_some_and(|it| it.seconds - first.seconds >= WINDOW[0]))
             {
                 let loads = (0..plan.steps.len()).map(|step| Load::of(step, &samples)).collect();
-                let found = Judge { plan, loads, workers: *workers, cores }.findings();
+                let found = Judge { plan, shape: &self.shape, loads, workers: *workers, cores }.findings();
                 lock(&self.watched).set_bottlenecks(found, now - judged.replace(now).unwrap_or(first.seconds));
             }
         }

@@ -103,8 +103,9 @@ pub(super) struct Doing {
 }
 
 impl Activity {
-    pub(crate) fn enter(&self, step: usize) {
-        lock(&self.doing).step = Some((step, Instant::now()));
+    /// Gives the time.
+    pub(crate) fn enter(&self, step: usize) -> Instant {
+        lock(&self.doing).step.insert((step, Instant::now())).1
     }
 
     pub(crate) fn leave(&self) {
@@ -113,6 +114,12 @@ impl Activity {
 
     pub(crate) fn hold(&self, held: Option<(Instant, i64)>) {
         lock(&self.doing).held = held;
+    }
+
+    /// As [`Activity::hold`], but what it holds already stays the oldest.
+    pub(crate) fn hold_too(&self, since: Instant, watermark: i64) {
+        let held = &mut lock(&self.doing).held;
+        *held = Some((held.map_or(since, |(earlier, _)| earlier), watermark));
     }
 
     pub(super) fn doing(&self) -> Doing {

@@ -32,12 +32,15 @@ pub(super) struct Totals {
     bytes: u64,
     /// By its plugin.
     finished: u64,
-    in_flight: u64,
+    emitted: u64,
+    in_flight: usize,
+    /// The longest that an element has waited in the stage that it starts.
+    lag: f64,
     is_backed_up: bool,
     backlog: Option<u64>,
     latest: i64,
     /// Of its longest operation that has not ended.
-    pub running_for: f64,
+    running_for: f64,
 }
 
 impl Sample {
@@ -49,6 +52,7 @@ impl Sample {
             let (running, done) = (activity.doing().step, activity.busy.get().as_secs_f64());
             let live = running.map_or(0.0, |(_, since)| since.elapsed().as_secs_f64());
             let own = &mut steps[owner];
+            own.lag = activity.doing().held.map_or(own.lag, |(since, _)| own.lag.max(since.elapsed().as_secs_f64()));
             match activity.runner {
                 Runner::Worker => own.workers.push(done + live),
                 Runner::Thread => (own.outside, own.work) = (own.outside.max(done + live), own.work - done - live),
@@ -66,6 +70,7 @@ fn totals(PlannedStep { info, .. }: &PlannedStep) -> Totals {
     let metrics = &info.metrics;
     let reading = info.side_inputs.iter().map(|(_, side)| side.metrics.time_reading.get());
     let emitted = metrics.outputs.iter().map(|output| output.elements.get()).sum();
+    let (in_flight, oldest) = metrics.in_flight.get();
     Totals {
         work: (metrics.time.processing.get() + metrics.time.shuffle.get()).as_secs_f64(),
         state: reading.chain([metrics.time_in_store.get()]).map(|time| time.as_secs_f64()).sum(),
@@ -73,7 +78,9 @@ fn totals(PlannedStep { info, .. }: &PlannedStep) -> Totals {
         elements: (metrics.input.elements.get() + metrics.timers.get()).max(emitted),
         bytes: metrics.outputs[0].bytes.get(),
         finished: info.over_versions(|version| version.elements.get()),
-        in_flight: metrics.in_flight.get(),
+        emitted,
+        in_flight,
+        running_for: oldest.as_secs_f64(),
         is_backed_up: info.probe.is_backed_up(),
         backlog: info.backlog(),
         latest: info.probe.latest.load(Ordering::Relaxed),
@@ -90,6 +97,8 @@ pub(super) struct Load {
     pub state: f64,
     pub in_guest: f64,
     pub elements: f64,
+    pub finished: f64,
+    pub emitted: f64,
     pub bytes: f64,
     /// The mean.
     pub in_flight: f64,
@@ -99,7 +108,9 @@ pub(super) struct Load {
     pub growth: Option<f64>,
     /// How fast the event time of its input moved.
     pub pace: Option<f64>,
-    /// For how long its oldest operation has gone on, or its pool has finished nothing.
+    /// The seconds that the oldest element of its stage has waited, and how fast that grew.
+    pub lag: (f64, f64),
+    /// For how long its oldest operation has gone on.
     pub stalled_for: f64,
 }
 
@@ -111,8 +122,6 @@ impl Load {
         let rate = |total: fn(&Totals) -> f64| (total(now) - total(before)).max(0.0) / seconds;
         let mean =
             |of: fn(&Totals) -> f64| samples.iter().map(|it| of(&it.steps[step])).sum::<f64>() / samples.len() as f64;
-        let is_waiting = |it: &&Sample| it.steps[step].in_flight > 0 && it.steps[step].finished == now.finished;
-        let waited = samples.iter().rev().take_while(is_waiting).last().map_or(0.0, |it| last.seconds - it.seconds);
         Self {
             work: rate(|it| it.work),
             outside: rate(|it| it.outside),
@@ -120,12 +129,15 @@ impl Load {
             state: rate(|it| it.state),
             in_guest: rate(|it| it.in_guest),
             elements: rate(|it| it.elements as f64),
+            finished: rate(|it| it.finished as f64),
+            emitted: rate(|it| it.emitted as f64),
             bytes: rate(|it| it.bytes as f64),
             in_flight: mean(|it| it.in_flight as f64),
             is_backed_up: mean(|it| it.is_backed_up.into()) >= 0.5,
             growth: now.backlog.zip(before.backlog).map(|(now, before)| (now as f64 - before as f64) / seconds),
             pace: (before.latest != NO_TIMESTAMP).then(|| (now.latest - before.latest) as f64 / 1e6 / seconds),
-            stalled_for: now.running_for.max(waited),
+            lag: (now.lag, rate(|it| it.lag)),
+            stalled_for: now.running_for,
         }
     }
 }

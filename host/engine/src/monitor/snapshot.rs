@@ -131,8 +131,12 @@ impl Snapshot<'_> {
         let roots = BTreeSet::from_iter(members.iter().flat_map(|step| self.shape.roots_of(plan, step.position)));
         let running = roots.iter().flat_map(|&root| &self.doing[root]).filter_map(|doing| doing.step);
         let longest = |root: &usize| self.watched.longest(*root);
-        let elements =
-            running.map(|(_, since)| since.elapsed().as_secs_f64()).chain(roots.iter().map(|it| longest(it)[0]));
+        let in_pools = roots.iter().map(|&root| plan.steps[root].info.metrics.in_flight.get().1);
+        let elements = running
+            .map(|(_, since)| since.elapsed())
+            .chain(in_pools)
+            .map(|time| time.as_secs_f64())
+            .chain(roots.iter().map(|it| longest(it)[0]));
         let keyed = roots.iter().filter(|&&root| plan.steps[root].role.keyed().is_some());
         Latencies {
             elements: elements.fold(0.0, f64::max),

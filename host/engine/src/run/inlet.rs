@@ -60,12 +60,12 @@ pub(super) enum Work {
 }
 
 impl Work {
-    /// When its oldest element came to the stage.
+    /// When its oldest element or watermark came to the stage.
     fn sent(&self) -> Option<Instant> {
         match self {
             Self::Read(Reading::Records(records), _) => Some(records.sent),
             Self::Read(..) => None,
-            Self::Arrived(arrivals, _) => arrivals.iter().find(|it| it.payload.is_some()).map(|it| it.sent),
+            Self::Arrived(arrivals, _) => arrivals.first().map(|it| it.sent),
             Self::Relayed(finished, _) => finished.iter().map(|it| Instant::now() - it.elapsed).min(),
         }
     }
@@ -166,7 +166,7 @@ impl Inlet {
     ) -> Result<Option<Taken>, Halt> {
         let mut line = self.line.lock().await;
         let Some(work) = line.intake.next(patience, control).await else { return Ok(None) };
-        activity.hold(work.sent().map(|sent| (sent, self.watermark.load(Ordering::Relaxed))));
+        activity.hold_too(work.sent().unwrap_or_else(Instant::now), self.watermark.load(Ordering::Relaxed));
         let waits_for_others = match &work {
             Work::Read(reading, _) => matches!(reading, Reading::Barrier | Reading::Ended { .. }),
             Work::Arrived(_, end) | Work::Relayed(_, end) => end.flushes(),

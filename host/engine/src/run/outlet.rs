@@ -86,17 +86,16 @@ pub(crate) struct Outlet<'a> {
     places: Range<usize>,
     port: usize,
     fatal_line_at_start: Option<u64>,
-    started: Instant,
-    excluded: Duration,
+    /// The time up to which its account is made up.
+    booked: Instant,
 }
 
 impl<'a> Outlet<'a> {
     /// Until it is dropped, time counts as the step's.
     pub(super) fn new(step: &'a PlannedStep, later: &'a mut [Slot], task: &'a mut Task, control: &'a Control) -> Self {
         let fatal_line_at_start = task.fatal_line();
-        task.activity.enter(step.position);
-        let (started, excluded) = (Instant::now(), Duration::ZERO);
-        Self { step, later, task, control, places: 0..0, port: 0, fatal_line_at_start, started, excluded }
+        let booked = task.activity.enter(step.position);
+        Self { step, later, task, control, places: 0..0, port: 0, fatal_line_at_start, booked }
     }
 
     pub(super) fn through(mut self, places: Range<usize>, port: usize) -> Self {
@@ -157,32 +156,32 @@ impl<'a> Outlet<'a> {
     ) -> Result<Option<Processed>, Halt> {
         let (at, Task { lineups, recorder, .. }) = (self.lineup()?, &mut *self.task);
         let processed = seat.advance(&mut lineups[at].1, input, cursor, backend, recorder).await?;
-        self.excluded += processed.as_ref().map_or(Duration::ZERO, |processed| processed.yielded);
-        self.task.activity.enter(self.step.position);
+        self.booked += processed.as_ref().map_or(Duration::ZERO, |processed| processed.yielded);
+        self.pause();
+        self.resume();
         Ok(processed)
     }
 
     /// Sends something out of the stage.
     pub(crate) async fn send(&mut self, partition: usize, payload: Payload) -> Result<(), Halt> {
-        let started = self.pause();
+        self.pause();
         let result = self.task.places[self.places.start + partition].send(payload).await;
-        let time = self.resume(started);
-        self.task.waited += time;
+        self.resume_after_wait();
         result
     }
 
     /// Waits for the step's pool, which counts the time itself.
     pub(crate) async fn await_pool(&mut self, waiting: impl Future<Output = ()>) {
-        let started = self.pause();
+        self.pause();
         waiting.await;
-        self.resume(started);
+        self.resume();
     }
 
     /// Waits for another thread without counting the time as the step's.
     pub(super) async fn wait<T>(&mut self, waiting: impl Future<Output = T>) -> T {
-        let (started, result) = (self.pause(), waiting.await);
-        let time = self.resume(started);
-        self.task.waited += time;
+        self.pause();
+        let result = waiting.await;
+        self.resume_after_wait();
         result
     }
 
@@ -191,17 +190,24 @@ impl<'a> Outlet<'a> {
         self.task.waited
     }
 
-    fn pause(&self) -> Instant {
+    /// Adds the time so far to the step's. What follows is not its own, until it resumes.
+    fn pause(&mut self) {
+        let (PlannedStep { info, role, .. }, now) = (self.step, Instant::now());
+        let time = now - std::mem::replace(&mut self.booked, now);
+        let is_shuffle = matches!(role, Role::Shuffle) || (role.starts_stage() && !self.places.is_empty());
+        if is_shuffle { &info.metrics.time.shuffle } else { &info.metrics.time.processing }.add(time);
         self.task.activity.leave();
-        Instant::now()
+        self.task.activity.busy.add(time);
     }
 
-    /// Takes the time since a pause off the step's account, and gives it.
-    fn resume(&mut self, paused: Instant) -> Duration {
-        let time = paused.elapsed();
-        self.excluded += time;
-        self.task.activity.enter(self.step.position);
-        time
+    fn resume(&mut self) {
+        self.booked = self.task.activity.enter(self.step.position);
+    }
+
+    fn resume_after_wait(&mut self) {
+        let paused = self.booked;
+        self.resume();
+        self.task.waited += self.booked - paused;
     }
 
     /// Fails if the unit should go no further.
@@ -266,7 +272,7 @@ impl<'a> Outlet<'a> {
     }
 
     async fn push(&mut self, readers: &[Reader], bundle: &Bundle) -> Result<(), Halt> {
-        let started = self.pause();
+        self.pause();
         let result = async {
             for &Reader { step: reader, port } in readers {
                 let at = self.later.partition_point(|slot| slot.step.position < reader);
@@ -287,17 +293,13 @@ impl<'a> Outlet<'a> {
             Ok(())
         };
         let result = result.await;
-        self.resume(started);
+        self.resume();
         result
     }
 }
 
 impl Drop for Outlet<'_> {
     fn drop(&mut self) {
-        let (PlannedStep { info, role, .. }, time) = (self.step, self.started.elapsed().saturating_sub(self.excluded));
-        let is_shuffle = matches!(role, Role::Shuffle) || (role.starts_stage() && !self.places.is_empty());
-        if is_shuffle { &info.metrics.time.shuffle } else { &info.metrics.time.processing }.add(time);
-        self.task.activity.leave();
-        self.task.activity.busy.add(time);
+        self.pause();
     }
 }

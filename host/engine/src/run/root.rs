@@ -27,7 +27,7 @@ pub(super) struct Root {
     makes_ids: bool,
     pub receiver: Option<Box<dyn Receiver>>,
     /// Whether the input has ended, and the receiver has more to fire.
-    draining: bool,
+    pub draining: bool,
     /// A source's partitions' watermarks at the latest barrier.
     watermarks: Vec<i64>,
     /// What the latest unit spent on what had come due.

@@ -137,7 +137,9 @@ impl<'a> StageRunner<'a> {
         let (Some(end), Ok(())) = (end, ended) else { return false };
 
         self.inlet.show_watermark(end.progress.watermark);
-        self.task.activity.hold(None);
+        if !self.root.draining {
+            self.task.activity.hold(None);
+        }
         if end.progress.watermark == END_OF_TIME && std::mem::take(&mut self.undrained) {
             self.events.drained();
         }

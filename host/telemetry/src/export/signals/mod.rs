@@ -109,7 +109,7 @@ impl SignalExporter {
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let thread = thread::Builder::new().name("dofn-signals".into()).spawn(move || {
+        let thread = thread::Builder::new().name("dofn-metrics".into()).spawn(move || {
             runtime.block_on(export);
             runtime.shutdown_background();
         })?;
