@@ -1,111 +1,15 @@
 //! Kafka, against Apache Kafka's broker, with its Java client at the other ends.
 
+mod broker;
 mod faults;
 mod groups;
 mod records;
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use dofn_tests::*;
 
-use crate::service::{Service, built};
-
-pub struct Kafka {
-    service: Service,
-    arguments: Vec<String>,
-    /// With the count of its answers.
-    client: RefCell<(Process, usize)>,
-    _held: (ClosedPort, Project),
-}
-
-impl Kafka {
-    pub fn start(more: &[&str]) -> Self {
-        let (controller, project) = (ClosedPort::default(), Project::new());
-        let own = [
-            format!("--controller-port={}", controller.address().port()),
-            format!("--storage={}", project.path("kafka").display()),
-        ];
-        let arguments: Vec<String> = own.into_iter().chain(more.iter().map(ToString::to_string)).collect();
-        let service = Service::start("kafka", &Vec::from_iter(arguments.iter().map(String::as_str)));
-        let client = project.command("java").args(&[
-            "-XX:TieredStopAtLevel=1",
-            &format!("@{}", built("KAFKA")),
-            "Client",
-            &service.address,
-        ]);
-        Self {
-            client: (client.patience(BUILD_PATIENCE).spawn(), 0).into(),
-            service,
-            arguments,
-            _held: (controller, project),
-        }
-    }
-
-    pub fn address(&self) -> &str {
-        &self.service.address
-    }
-
-    fn start_again(&mut self) {
-        self.service.restart("kafka", &Vec::from_iter(self.arguments.iter().map(String::as_str)));
-    }
-
-    /// Has the Java client do something.
-    #[track_caller]
-    pub fn ask(&self, command: Value) -> Value {
-        let (client, answers) = &mut *self.client.borrow_mut();
-        *answers += 1;
-        client.send(format!("{command}\n"));
-        client.await_lines(*answers);
-        serde_json::from_str(client.stdout().lines().last().unwrap()).unwrap()
-    }
-
-    pub fn create(&self, topics: &[&str], partitions: usize) {
-        topics.iter().for_each(|name| drop(self.ask(json!({"do": "create", "name": name, "partitions": partitions}))));
-    }
-
-    pub fn produce(&self, topic: &str, records: impl IntoIterator<Item = Value>) {
-        self.ask(json!({"do": "produce", "name": topic, "records": Value::from_iter(records)}));
-    }
-
-    /// These numbers, over seven keys.
-    fn produce_numbers(&self, topic: &str, numbers: Range<usize>) {
-        self.produce(
-            topic,
-            numbers.map(|number| json!({"key": format!("k{}", number % 7), "value": number.to_string()})),
-        );
-    }
-
-    fn read(&self, topic: &str) -> Vec<Value> {
-        serde_json::from_value(self.ask(json!({"do": "read", "name": topic}))).unwrap()
-    }
-
-    fn values(&self, topic: &str) -> Vec<String> {
-        self.read(topic).iter().map(|record| record["value"].as_str().unwrap().into()).collect()
-    }
-
-    /// The sum of a group's offsets.
-    fn committed(&self, group: &str) -> usize {
-        self.ask(json!({"do": "committed", "name": group})).as_u64().unwrap() as usize
-    }
-
-    #[track_caller]
-    fn await_committed(&self, job: &Process, group: &str, least: usize) {
-        job.await_that(&format!("{least} committed"), || self.committed(group) >= least);
-    }
-
-    /// A `ReadFromKafka` called `In`, whose group has its topic's name.
-    fn source(&self, topic: &str) -> Step {
-        step("ReadFromKafka", "In")
-            .with("bootstrap_servers", self.address())
-            .with("topic", topic)
-            .with("group_id", topic)
-    }
-
-    fn sink(&self, topic: &str) -> Step {
-        step("WriteToKafka", "Out").with("bootstrap_servers", self.address()).with("topic", topic)
-    }
-}
+pub use self::broker::Kafka;
 
 /// The numbers in a range, as text, in the order of [`sorted`].
 fn all(numbers: Range<usize>) -> Vec<String> {

@@ -7,6 +7,7 @@ mod collector;
 mod conformance;
 mod console;
 mod export;
+mod install;
 mod kafka;
 mod pubsub;
 mod registry;

@@ -2,6 +2,9 @@
 
 use dofn_tests::*;
 
+/// Longer than the longest test.
+pub const LIFE: std::time::Duration = std::time::Duration::from_secs(3_600);
+
 /// The program of a service, or `xtask` itself.
 pub fn built(name: &str) -> String {
     std::env::var(format!("DOFN_{name}_BIN")).expect("run `cargo xtask test full`")
@@ -29,7 +32,7 @@ impl Service {
     pub fn restart(&mut self, name: &str, arguments: &[&str]) {
         let xtask = self.project.command(built("XTASK"));
         let run = xtask.args(&["service", name, "--port", &self.port.address().port().to_string()]).args(arguments);
-        self.process.insert(run.patience(BUILD_PATIENCE).spawn()).await_stdout(&format!("ready {}\n", self.address));
+        self.process.insert(run.patience(LIFE).spawn()).await_stdout(&format!("ready {}\n", self.address));
     }
 
     /// As `kill -STOP` and `kill -CONT` do.

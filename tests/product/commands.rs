@@ -153,3 +153,22 @@ fn compiled_code_is_cached_and_a_damaged_cache_does_no_harm() {
     fs::write(code, "damaged").unwrap();
     run();
 }
+
+#[test]
+fn every_command_has_an_example_and_a_completion() {
+    let project = Project::new();
+    project.write("completions", project.dofn(&["completions", "bash"]).succeeds().stdout);
+    let complete =
+        "source completions; COMP_WORDS=(dofn ''); COMP_CWORD=1; _dofn dofn '' dofn; printf '%s\\n' ${COMPREPLY[@]}";
+    let offered = project.command("bash").args(&["-c", complete]).succeeds().stdout;
+    let commands =
+        Vec::from_iter(offered.lines().filter(|word| !word.starts_with('-') && !["help", "beam"].contains(word)));
+    assert!(commands.contains(&"rollback"), "{offered}");
+    for command in commands {
+        let help = project.dofn(&[command, "--help"]).succeeds().stdout;
+        assert!(
+            help.split_once("Example").is_some_and(|(_, rest)| rest.contains(&format!("dofn {command}"))),
+            "{help}"
+        );
+    }
+}

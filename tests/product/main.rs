@@ -16,6 +16,7 @@ mod examples;
 mod export;
 mod failures;
 mod files;
+mod fuzzing;
 mod graph;
 mod group_spans;
 mod groups;

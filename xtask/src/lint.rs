@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use xtask::{cargo, find_files, java, node, output, python, root, run, target_dir};
 
 pub fn all() -> Result<()> {
-    [rust, go, python, javascript, c].iter().try_for_each(|lint| lint())?;
+    [rust, crate::licences::check, go, python, javascript, c].iter().try_for_each(|lint| lint())?;
     folders_with("pom.xml")?.iter().try_for_each(|project| java::compile(project).map(drop))
 }
 
@@ -32,6 +32,9 @@ fn rust() -> Result<()> {
     for targets in ["--all-targets", "--test=*"] {
         run(&mut cargo(&["clippy", "--workspace", "--all-features", "--locked", targets, "--", "-D", "warnings"])?)?;
     }
+    // Tests share their packages' dependencies, so only the host's own code shows which of them nothing uses.
+    let host = ["--package=dofn-cli", "--locked"];
+    run(cargo(&["clippy"])?.args(host).args(["--", "-D", "unused_crate_dependencies"]))?;
     Ok(())
 }
 

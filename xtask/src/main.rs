@@ -1,10 +1,13 @@
 //! Developer commands, run as `cargo xtask`.
 
+mod dist;
+mod licences;
 mod lint;
 mod services;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -24,6 +27,15 @@ enum Task {
     Bench {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
+    },
+    /// Make the release archive and the Python wheel
+    Dist {
+        /// Pack this binary, in place of a release build
+        #[arg(long, value_name = "FILE")]
+        binary: Option<PathBuf>,
+        /// [default: target/dist]
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
     },
     /// Run a real server on loopback, and print `ready HOST:PORT` once it listens
     #[command(subcommand_value_name = "NAME")]
@@ -45,6 +57,7 @@ fn main() -> ExitCode {
         Task::Test { suite } => test(suite),
         Task::Lint => lint::all(),
         Task::Bench { arguments } => bench(arguments),
+        Task::Dist { binary, into } => dist(binary, into),
         Task::Service(arguments) => services::serve(&arguments),
         Task::Announce(announcement) => announcement.make(),
     };
@@ -87,6 +100,11 @@ fn test(suite: Option<Suite>) -> Result<()> {
     // With the tests, so that the binary is built with the features that their dependencies add.
     run(cargo_with(TESTED, "build")?.args(["--bins", "--tests"]).args(features))?;
     run(tests.env("DOFN_BIN", binary(TESTED, "dofn")?))
+}
+
+fn dist(given: Option<PathBuf>, into: Option<PathBuf>) -> Result<()> {
+    let built = || run(&mut cargo_with(MEASURED, "build")?).and_then(|()| binary(MEASURED, "dofn"));
+    dist::pack(&given.map_or_else(built, Ok)?, &into.unwrap_or(xtask::target_dir()?.join("dist")))
 }
 
 fn bench(arguments: Vec<OsString>) -> Result<()> {

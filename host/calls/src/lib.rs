@@ -17,7 +17,7 @@ mod sql;
 pub use call::{Call, Caller};
 pub use error::{Cause, Error};
 pub use excuses::Excuses;
-pub use grants::Grants;
+pub use grants::{Allow, Grants};
 pub use grpc::{GrpcRequest, Replies};
 pub use memory::{Account, Budget, Held, OutOfMemory};
 pub use retry::Policy;

@@ -33,6 +33,8 @@ struct Arguments {
 enum Command {
     Run(commands::run::Run),
     Check(commands::check::Check),
+    Schema(commands::schema::Schema),
+    Completions(commands::completions::Completions),
     New(commands::new::New),
     Build(commands::build::Build),
     Test(commands::test::Test),
@@ -52,6 +54,8 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(run) => run.execute(),
         Command::Check(check) => check.execute(),
+        Command::Schema(schema) => schema.execute(),
+        Command::Completions(completions) => completions.execute(),
         Command::Build(build) => build.execute(),
         Command::New(new) => new.execute(),
         Command::Test(test) => test.execute(),

@@ -30,6 +30,6 @@ pub use link::{Link, Outside, SplitInfo};
 pub use monitor::{Backlog, CollectionKind, Finding, Problem, Rates, RecentFailure, SideInputFigures, figures};
 pub use plan::Plan;
 pub use plugins::Plugins;
-pub use registry::{Registry, Setup};
+pub use registry::{Registry, Setup, StepType};
 pub use run::{Batch, ClosedPipe, Ending, Feed, JobError};
 pub use step::StepInfo;

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dofn_model::pipeline::{Error, Node, Step, suggest};
+use dofn_model::pipeline::{Error, Node, Step, schema, suggest};
+use schemars::JsonSchema;
+use serde_json::Value;
 
 use crate::keyed::Keyed;
-use crate::plan::{Collection, Gates, PlannedSource, PlannedStep};
+use crate::plan::{Collection, Gates, PlannedSource, PlannedStep, SourceConfig};
 use crate::transforms::{self, Relayed, SideInput, Transform};
 use crate::{Plugins, Sink, Source};
 
@@ -105,9 +107,23 @@ impl Role {
 
 type Factory = Box<dyn Fn(&Setup<'_>) -> Result<Role, Error> + Send + Sync>;
 
+/// One `type` of step.
+pub struct StepType {
+    make: Factory,
+    config: Vec<fn() -> Value>,
+}
+
+impl StepType {
+    /// Says, for the [schema](Registry::schema), that its `config` has the keys of `T`.
+    pub fn takes<T: JsonSchema>(&mut self) -> &mut Self {
+        self.config.push(schema::of::<T>);
+        self
+    }
+}
+
 /// Maps each `type` to the function that checks a step's config and makes the step.
 pub struct Registry {
-    factories: BTreeMap<&'static str, Factory>,
+    factories: BTreeMap<&'static str, StepType>,
     /// For the steps that `side_inputs` stands for, which no file names.
     side_input: Factory,
 }
@@ -128,8 +144,9 @@ impl Registry {
         &mut self,
         kind: &'static str,
         make: impl Fn(&Setup<'_>) -> Result<S, Error> + Send + Sync + 'static,
-    ) {
-        self.add(kind, move |setup| PlannedSource::new(setup, |setup| Ok(Arc::new(make(setup)?))).map(Role::Source));
+    ) -> &mut StepType {
+        self.add(kind, move |setup| PlannedSource::new(setup, |setup| Ok(Arc::new(make(setup)?))).map(Role::Source))
+            .takes::<SourceConfig>()
     }
 
     /// Adds a type of sink.
@@ -137,35 +154,46 @@ impl Registry {
         &mut self,
         kind: &'static str,
         make: impl Fn(&Setup<'_>) -> Result<S, Error> + Send + Sync + 'static,
-    ) {
-        self.add(kind, move |setup| Ok(Role::Sink(Arc::new(make(setup)?))));
+    ) -> &mut StepType {
+        self.add(kind, move |setup| Ok(Role::Sink(Arc::new(make(setup)?))))
     }
 
     pub(crate) fn transform<T: Transform + 'static>(
         &mut self,
         kind: &'static str,
         make: fn(&Setup<'_>) -> Result<T, Error>,
-    ) {
-        self.add(kind, move |setup| Ok(Role::Transform(Arc::new(make(setup)?))));
+    ) -> &mut StepType {
+        self.add(kind, move |setup| Ok(Role::Transform(Arc::new(make(setup)?))))
     }
 
-    pub(crate) fn keyed<K: Keyed + 'static>(&mut self, kind: &'static str, make: fn(&Setup<'_>) -> Result<K, Error>) {
-        self.add(kind, move |setup| Ok(Role::Keyed(Arc::new(make(setup)?))));
+    pub(crate) fn keyed<K: Keyed + 'static>(
+        &mut self,
+        kind: &'static str,
+        make: fn(&Setup<'_>) -> Result<K, Error>,
+    ) -> &mut StepType {
+        self.add(kind, move |setup| Ok(Role::Keyed(Arc::new(make(setup)?))))
     }
 
     pub(crate) fn add(
         &mut self,
         kind: &'static str,
         make: impl Fn(&Setup<'_>) -> Result<Role, Error> + Send + Sync + 'static,
-    ) {
-        self.factories.insert(kind, Box::new(make));
+    ) -> &mut StepType {
+        self.factories.entry(kind).insert_entry(StepType { make: Box::new(make), config: Vec::new() }).into_mut()
+    }
+
+    /// The JSON Schema of a pipeline file with its types.
+    pub fn schema(&self) -> Value {
+        schema::pipeline(
+            self.factories.iter().map(|(&kind, own)| (kind, own.config.iter().map(|part| part()).collect())),
+        )
     }
 
     pub(crate) fn factory(&self, step: &Step) -> Result<&Factory, Error> {
         if step.is_side_input() {
             return Ok(&self.side_input);
         }
-        self.factories.get(step.kind.as_str()).ok_or_else(|| {
+        self.factories.get(step.kind.as_str()).map(|own| &own.make).ok_or_else(|| {
             let known = self.factories.keys().copied().chain(["chain", "composite"]);
             Error::new(step.line, format!("unknown type `{}`; {}", step.kind, suggest(&step.kind, known)))
         })

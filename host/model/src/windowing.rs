@@ -1,5 +1,6 @@
 //! Which windows an event time falls in, and when they fire. All times are in microseconds.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Window, units};
@@ -8,8 +9,9 @@ use crate::{Window, units};
 const MAX_OVERLAP: i64 = 10_000;
 
 /// A collection's windows and their trigger.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Config")]
+#[schemars(!try_from, with = "Config")]
 pub struct Windowing {
     /// The windows.
     pub function: WindowFn,
@@ -45,7 +47,7 @@ pub enum WindowFn {
 }
 
 /// The firings of a window other than the on-time one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Trigger {
     /// None never fires early.
@@ -55,13 +57,14 @@ pub struct Trigger {
 }
 
 /// Fires a pane at whichever of its conditions comes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Firing {
     /// The elements in the pane.
     pub count: Option<u64>,
     /// The processing time since the pane's first element.
     #[serde(deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     pub delay: Option<i64>,
 }
 
@@ -70,27 +73,32 @@ impl Firing {
     pub const EACH: Self = Self { count: Some(1), delay: None };
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
     #[serde(rename = "type")]
     kind: Kind,
     #[serde(default, deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     size: Option<i64>,
     #[serde(default, deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     period: Option<i64>,
     #[serde(default, deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     gap: Option<i64>,
     #[serde(default, deserialize_with = "units::signed_micros")]
+    #[schemars(with = "Option<String>")]
     offset: Option<i64>,
     #[serde(default, deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     allowed_lateness: Option<i64>,
     #[serde(default)]
     trigger: Trigger,
     accumulation: Option<Accumulation>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Kind {
     Global,
@@ -99,7 +107,7 @@ enum Kind {
     Sessions,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Accumulation {
     Discarding,

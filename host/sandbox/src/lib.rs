@@ -29,7 +29,7 @@ mod version;
 
 pub use call::Entry;
 pub use cursor::Cursor;
-pub use dofn_calls::{Grants, Policy};
+pub use dofn_calls::{Allow, Grants, Policy};
 pub use interfaces::state::SharedBackend;
 pub use limits::Limits;
 pub use needs::{Access, Backend, Kind, Need, Page};

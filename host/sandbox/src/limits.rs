@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use dofn_calls::Held;
 use dofn_model::units;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use wasmtime::ResourceLimiterAsync;
 
@@ -15,27 +16,34 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 const MIN_LIFECYCLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A step's `limits`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// The memory of one instance.
     #[serde(deserialize_with = "units::size")]
+    #[schemars(with = "Option<String>")]
     pub memory: usize,
     /// The time for one element.
     #[serde(deserialize_with = "units::duration")]
+    #[schemars(with = "Option<String>")]
     pub timeout: Duration,
     /// The value, key and headers of one element, in or out.
     #[serde(deserialize_with = "units::size")]
+    #[schemars(with = "Option<String>")]
     pub element_size: usize,
     /// All the outputs of one element.
     #[serde(deserialize_with = "units::size")]
+    #[schemars(with = "Option<String>")]
     pub output_size: usize,
     /// The reply to one call, or one message of a stream.
     #[serde(deserialize_with = "units::size")]
+    #[schemars(with = "Option<String>")]
     pub reply_size: usize,
     #[serde(deserialize_with = "some_size")]
+    #[schemars(with = "Option<String>")]
     step_memory: Option<usize>,
     #[serde(deserialize_with = "some_duration")]
+    #[schemars(with = "Option<String>")]
     call_timeout: Option<Duration>,
 }
 

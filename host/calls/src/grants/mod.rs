@@ -8,8 +8,10 @@ mod secret;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use dofn_model::pipeline::schema::OneOrMany;
 use dofn_model::pipeline::{self, Node};
 use dofn_model::units::show_size;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use url::Url;
@@ -37,25 +39,31 @@ pub struct Grants {
     pub(crate) rate: RateLimit,
 }
 
-#[derive(Deserialize)]
+/// What a step may reach.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Keys {
+pub struct Allow {
     #[serde(rename = "http")]
+    #[schemars(with = "Option<serde_json::Value>")]
     _http: Option<IgnoredAny>,
     #[serde(rename = "grpc")]
+    #[schemars(with = "Option<serde_json::Value>")]
     _grpc: Option<IgnoredAny>,
     #[serde(rename = "sql")]
+    #[schemars(with = "Option<BTreeMap<String, serde_json::Value>>")]
     _sql: Option<BTreeMap<String, IgnoredAny>>,
     #[serde(rename = "folders")]
+    #[schemars(with = "Option<OneOrMany<String>>")]
     _folders: Option<IgnoredAny>,
     #[serde(rename = "env")]
+    #[schemars(with = "Option<OneOrMany<String>>")]
     _env: Option<IgnoredAny>,
 }
 
 impl Grants {
     /// Reads an `allow`, whose paths are relative to `folder`, and the secrets that it names. It connects to nothing.
     pub fn read(allow: &Node, folder: &Path, policy: Policy) -> Result<Self, pipeline::Error> {
-        allow.read::<Keys>()?;
+        allow.read::<Allow>()?;
         let items = |key| allow.get(key).map_or(&[][..], Node::items);
         let origins = |key, protocol| -> Result<Vec<_>, _> {
             items(key).iter().map(|grant| Origin::read(grant, folder, protocol)).collect()

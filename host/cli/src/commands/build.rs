@@ -10,6 +10,7 @@ use crate::terminal;
 
 /// Build a plugin into a WebAssembly component, and print its path
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn build score -o score.wasm")]
 pub struct Build {
     /// The plugin's source folder
     #[arg(default_value = ".")]

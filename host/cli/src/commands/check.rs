@@ -10,6 +10,7 @@ use crate::{summary, terminal};
 
 /// Validate a pipeline and its plugins, and run nothing
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn check pipeline.yaml")]
 pub struct Check {
     /// The pipeline file
     pipeline: PathBuf,

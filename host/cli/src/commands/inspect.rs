@@ -11,6 +11,7 @@ use crate::{summary, terminal};
 
 /// Show what a plugin says of itself, and what it imports
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn inspect score.wasm")]
 pub struct Inspect {
     /// A .wasm file, a source folder or an oci:// reference
     plugin: PathBuf,

@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod check;
+pub mod completions;
 pub mod deploy;
 pub mod inspect;
 pub mod new;
@@ -10,6 +11,7 @@ pub mod promote;
 pub mod push;
 pub mod rollback;
 pub mod run;
+pub mod schema;
 pub mod test;
 pub mod versions;
 

@@ -10,6 +10,7 @@ use crate::terminal;
 
 /// Make a working plugin, with a test and a pipeline
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn new score --lang python && dofn test score")]
 pub struct New {
     /// The folder to make it in, which names it
     dir: PathBuf,

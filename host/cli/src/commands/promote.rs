@@ -8,6 +8,7 @@ use crate::jobs::{Jobs, report, status};
 
 /// Give a step's canary all its elements
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn promote Score")]
 pub struct Promote {
     /// The step's name
     step: String,

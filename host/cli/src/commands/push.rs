@@ -11,6 +11,7 @@ use crate::terminal;
 
 /// Push a plugin to an OCI registry, and print a reference to it by digest
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn push score oci://localhost:5000/score:v1")]
 pub struct Push {
     /// A .wasm file, a source folder or an oci:// reference
     plugin: PathBuf,

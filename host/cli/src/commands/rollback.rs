@@ -10,6 +10,7 @@ use crate::jobs::{Jobs, report, status};
 
 /// End a step's canary, or go back to the version before
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn rollback Score")]
 pub struct Rollback {
     /// The step's name
     step: String,

@@ -11,6 +11,7 @@ use crate::terminal;
 
 /// Run a plugin's test cases in the sandbox
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn test score")]
 pub struct Test {
     /// The plugin's source folder, or its .wasm file
     #[arg(default_value = ".")]

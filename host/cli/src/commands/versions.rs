@@ -13,6 +13,7 @@ const SHOWN_EVENTS: usize = 20;
 
 /// Show what each version of a running job's plugins has done, and its deploys
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  dofn versions Score --json")]
 pub struct Versions {
     /// The step's name [default: every step with a plugin]
     step: Option<String>,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use dofn_engine::{Decoded, Fields, Foresight};
 use dofn_model::pipeline::{Error, Node};
 use dofn_model::{Bundle, json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// What a message's value must be.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Format {
     #[default]
@@ -28,8 +29,8 @@ impl Format {
     }
 }
 
-#[derive(Deserialize)]
-struct Config {
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Config {
     #[serde(default)]
     format: Format,
     key_field: Option<String>,

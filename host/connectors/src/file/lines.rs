@@ -8,14 +8,15 @@ use dofn_engine::{Decoded, Feed, Fields, Foresight, Setup};
 use dofn_model::pipeline::Error;
 use dofn_model::units::show_size;
 use dofn_model::{Bundle, BytesColumn, envelope, json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Format;
 use super::source::{FileFormat, FileSource, MAX_RECORD};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     path: String,
     key_field: Option<String>,
     timestamp_field: Option<String>,

@@ -28,11 +28,11 @@ enum Format {
 }
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.source("ReadFromJson", lines::json);
-    registry.source("ReadFromText", lines::text);
-    registry.source("ReadFromCsv", csv::source);
-    registry.sink("WriteToJson", sink::FileSink::json);
-    registry.sink("WriteToText", sink::FileSink::text);
+    registry.source("ReadFromJson", lines::json).takes::<lines::Config>();
+    registry.source("ReadFromText", lines::text).takes::<lines::Config>();
+    registry.source("ReadFromCsv", csv::source).takes::<csv::Config>();
+    registry.sink("WriteToJson", sink::FileSink::json).takes::<sink::Config>();
+    registry.sink("WriteToText", sink::FileSink::text).takes::<sink::Config>();
 }
 
 /// A standard stream without the standard library's buffer.

@@ -4,15 +4,16 @@ use anyhow::Result;
 use dofn_engine::{Opening, Resource, Setup, Sink, Writer};
 use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, envelope, json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Format;
 use super::output::Output;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     path: String,
     #[serde(default)]
     envelope: bool,

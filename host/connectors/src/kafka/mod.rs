@@ -24,8 +24,11 @@ use self::properties::Properties;
 use self::transaction::Transaction;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.source("ReadFromKafka", source::KafkaSource::new);
-    registry.sink("WriteToKafka", sink::KafkaSink::new);
+    registry
+        .source("ReadFromKafka", source::KafkaSource::new)
+        .takes::<source::Config>()
+        .takes::<crate::broker::decoder::Config>();
+    registry.sink("WriteToKafka", sink::KafkaSink::new).takes::<sink::Config>();
 }
 
 /// What the Kafka steps of one pipeline share, so that one transaction can cover them all.

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use dofn_engine::{Mark, Opening, Setup, Sink, Writer};
 use dofn_model::pipeline::Error;
+use dofn_model::pipeline::schema::OneOrMany;
 use dofn_model::{Bundle, Element};
 use dofn_telemetry::Span;
 use opentelemetry::trace::SpanKind;
 use rdkafka::producer::Producer as _;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -22,12 +24,14 @@ use crate::broker::decoder::Format;
 use crate::broker::lock;
 use crate::broker::message::{Headers, Message};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     #[serde(rename = "bootstrap_servers")]
+    #[schemars(with = "OneOrMany<String>")]
     _servers: IgnoredAny,
     #[serde(rename = "producer_config_updates", alias = "producer_config")]
+    #[schemars(with = "Option<std::collections::BTreeMap<String, String>>")]
     _properties: Option<IgnoredAny>,
     topic: String,
     #[serde(default)]

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use dofn_engine::{Feed, Opening, Replay, Setup, Source};
+use dofn_model::pipeline::schema::OneOrMany;
 use dofn_model::pipeline::{Error, Node};
 use dofn_model::time;
 use dofn_telemetry::Level;
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -47,14 +49,17 @@ const FIXED: &[(&str, &str)] = &[
     ("statistics.interval.ms", "1000"),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     #[serde(rename = "bootstrap_servers")]
+    #[schemars(with = "OneOrMany<String>")]
     _servers: IgnoredAny,
     #[serde(rename = "topic")]
+    #[schemars(with = "OneOrMany<String>")]
     _topics: IgnoredAny,
     #[serde(rename = "consumer_config")]
+    #[schemars(with = "Option<std::collections::BTreeMap<String, String>>")]
     _properties: Option<IgnoredAny>,
     group_id: Option<String>,
     auto_offset_reset_config: Option<Reset>,

@@ -7,13 +7,14 @@ use dofn_telemetry::Level;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::client::{News, REQUEST_TIMEOUT};
 use super::consumption::{Consumption, OWNER_PREFIX};
 use crate::broker::{POLL, Patience, lock};
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Reset {
     #[default]

@@ -19,8 +19,11 @@ const SYSTEM: &str = "gcp_pubsub";
 const CONTEXT_PREFIX: &str = "googclient_";
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.source("ReadFromPubSub", source::PubSubSource::new);
-    registry.sink("WriteToPubSub", sink::PubSubSink::new);
+    registry
+        .source("ReadFromPubSub", source::PubSubSource::new)
+        .takes::<source::Config>()
+        .takes::<crate::broker::decoder::Config>();
+    registry.sink("WriteToPubSub", sink::PubSubSink::new).takes::<sink::Config>();
 }
 
 /// Checks the name of a `topic` or a `subscription`, and gives the endpoint.

@@ -12,6 +12,7 @@ use google_cloud_pubsub::client::Publisher;
 use google_cloud_pubsub::publisher::PublishFuture;
 use google_cloud_pubsub::retry_policy::RetryableErrors;
 use opentelemetry::trace::SpanKind;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::runtime::Runtime;
 use tonic::transport::Endpoint;
@@ -35,9 +36,9 @@ const LINGER: Duration = Duration::from_millis(5);
 const MAX_UNCONFIRMED: usize = 32 << 20;
 const MESSAGE_OVERHEAD: usize = 1_024;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     topic: String,
     endpoint: Option<String>,
     #[serde(default)]

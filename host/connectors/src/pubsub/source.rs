@@ -15,6 +15,7 @@ use google_cloud_pubsub::subscriber::handler::Handler;
 use google_cloud_pubsub::subscriber::{ShutdownBehavior, ShutdownToken};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -37,9 +38,9 @@ const MAX_LEASE: Duration = Duration::from_secs(6 * 3_600);
 const QUEUE: usize = 256;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     subscription: String,
     endpoint: Option<String>,
     id_attribute: Option<String>,
@@ -49,6 +50,7 @@ struct Config {
     #[serde(default = "default_messages")]
     max_outstanding_messages: NonZeroU32,
     #[serde(default = "default_bytes", deserialize_with = "units::size")]
+    #[schemars(with = "Option<String>")]
     max_outstanding_bytes: usize,
 }
 

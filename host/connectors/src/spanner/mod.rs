@@ -13,5 +13,5 @@ use dofn_engine::Registry;
 use googleapis_tonic_google_spanner_v1::google::spanner::v1 as api;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.source("ReadFromSpannerChangeStream", source::ChangeStream::new);
+    registry.source("ReadFromSpannerChangeStream", source::ChangeStream::new).takes::<source::Config>();
 }

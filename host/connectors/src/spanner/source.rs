@@ -10,6 +10,7 @@ use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, time, units};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -27,15 +28,16 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// A query that is interrupted for less than this is no outage.
 const LEAST_OUTAGE: Duration = Duration::from_secs(3);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     database: String,
     change_stream: String,
     endpoint: Option<String>,
     start_at: Option<String>,
     end_at: Option<String>,
     #[serde(default = "default_heartbeat", deserialize_with = "units::duration")]
+    #[schemars(with = "Option<String>")]
     heartbeat: Duration,
     key_field: Option<String>,
     timestamp_field: Option<String>,

@@ -17,7 +17,7 @@ use dofn_telemetry::StepMetrics;
 
 pub(crate) use self::collection::Collection;
 pub(crate) use self::gates::Gates;
-pub(crate) use self::source::PlannedSource;
+pub(crate) use self::source::{Config as SourceConfig, PlannedSource};
 pub(crate) use self::wiring::{Reader, Readers};
 use crate::keyed::LATE;
 use crate::registry::Role;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use dofn_model::pipeline::Error;
 use dofn_model::{Windowing, units};
 use dofn_telemetry::TokenBucket;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Collection;
@@ -18,12 +19,14 @@ const DEFAULT_DISORDER: i64 = 5_000_000;
 const ENDLESS_DISORDER: i64 = i64::MAX / 2;
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Config {
+pub(crate) struct Config {
     #[serde(deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     max_disorder: Option<i64>,
     #[serde(deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
     idle_timeout: Option<i64>,
     max_traces_per_second: Option<f64>,
 }

@@ -3,15 +3,16 @@
 use anyhow::{Result, ensure};
 use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, Element};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Decoded, Feed, Fields, Foresight, Setup, Source};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     elements: Vec<Value>,
     key_field: Option<String>,
     timestamp_field: Option<String>,

@@ -5,15 +5,16 @@ use async_trait::async_trait;
 use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, Element};
 use dofn_telemetry::{Channel, Level, LogLine, Logs};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Operator, Start, Transform};
 use crate::Setup;
 use crate::run::{Halt, Outlet};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     level: Option<String>,
     prefix: String,
 }

@@ -29,16 +29,23 @@ use crate::run::{Halt, Outlet};
 use crate::{Plan, Registry, Setup};
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.source("Create", create::Create::new);
-    registry.add("DoFn", do_fn::plan);
+    registry.source("Create", create::Create::new).takes::<create::Config>();
+    registry.add("DoFn", do_fn::plan).takes::<do_fn::Config>().takes::<SideInputs>();
     registry.transform("Flatten", |setup| no_config(setup).map(|()| flatten::Flatten));
-    registry.transform("LogForTesting", log_for_testing::LogForTesting::new);
+    registry.transform("LogForTesting", log_for_testing::LogForTesting::new).takes::<log_for_testing::Config>();
     registry.add("Redistribute", |setup| no_config(setup).map(|()| Role::Shuffle));
-    registry.transform("WindowInto", window_into::WindowInto::new);
-    registry.keyed("GroupByKey", group::group_by_key);
-    registry.keyed("CoGroupByKey", group::co_group_by_key);
-    registry.keyed("GroupIntoBatches", group::group_into_batches);
-    registry.keyed("Combine", group::combine);
+    registry.transform("WindowInto", window_into::WindowInto::new).takes::<window_into::WindowInto>();
+    registry.keyed("GroupByKey", group::group_by_key).takes::<group::Common>();
+    registry.keyed("CoGroupByKey", group::co_group_by_key).takes::<group::Common>();
+    registry.keyed("GroupIntoBatches", group::group_into_batches).takes::<group::Common>().takes::<group::Batches>();
+    registry.keyed("Combine", group::combine).takes::<group::Common>().takes::<group::Combine>();
+}
+
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "the pipeline's reader turns them into steps")]
+struct SideInputs {
+    /// The step behind each of the plugin's names.
+    side_inputs: Option<std::collections::BTreeMap<String, dofn_model::pipeline::schema::OneOrMany<String>>>,
 }
 
 fn no_config(setup: &Setup<'_>) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, Window, WindowFn, Windowing};
 use dofn_telemetry::StepSpan;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Operator, Start, Transform};
@@ -15,7 +16,7 @@ use crate::run::{Halt, Outlet};
 /// About the most bytes of copies to make at once, where each element is in many windows.
 const MAX_BYTES: usize = 1 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WindowInto {
     windowing: Windowing,

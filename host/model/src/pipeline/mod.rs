@@ -8,10 +8,12 @@ mod deserializer;
 mod error;
 mod nesting;
 mod node;
+pub mod schema;
 mod windows;
 mod wiring;
 mod yaml;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use error::{Error, suggest};
@@ -32,7 +34,7 @@ pub struct Pipeline {
 }
 
 /// Settings for the whole job. The command line overrides them.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     /// The job's name, and its default OpenTelemetry service name.
@@ -90,7 +92,7 @@ pub struct Input {
 }
 
 /// A step's error output.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ErrorHandling {
     /// The output's tag.

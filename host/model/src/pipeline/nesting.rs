@@ -7,10 +7,11 @@ use super::windows::Declared;
 use super::{Error, SIDE_INPUT, Step};
 
 const MAX_STEPS: usize = 1_000;
-const STEP_KEYS: &[&str] = &["type", "name", "input", "config", "windowing"];
-const GROUP_KEYS: &[&str] =
+pub(super) const STEP_KEYS: &[&str] = &["type", "name", "input", "config", "windowing"];
+pub(super) const GROUP_KEYS: &[&str] =
     &["transforms", "type", "name", "input", "output", "source", "sink", "extra_transforms", "windowing"];
-const ROOT_KEYS: &[&str] = &["transforms", "type", "name", "source", "sink", "extra_transforms", "windowing"];
+pub(super) const ROOT_KEYS: &[&str] =
+    &["transforms", "type", "name", "source", "sink", "extra_transforms", "windowing"];
 
 /// A name as the file wrote it, such as `Score.errors`.
 #[derive(Clone, Debug)]

@@ -13,15 +13,16 @@ use anyhow::{Context, Result};
 use dofn_engine::{Decoded, Feed, Fields, Foresight, Setup};
 use dofn_model::pipeline::Error;
 use dofn_model::{Bundle, Element};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::columns::Columns;
 use self::rows::{Parser, Rows};
 use super::source::{FileFormat, FileSource};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     path: String,
     key_field: Option<String>,
     timestamp_field: Option<String>,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dofn_model::pipeline::Error;
 use dofn_sandbox::{Grants, Limits, Policy};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -20,9 +21,9 @@ const LEAST_RATE: f64 = 0.01;
 /// By default, no more elements are in flight than a rate limit lets call in this many seconds.
 const RATE_SECONDS: f64 = 30.0;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(crate) struct Config {
     plugin: String,
     params: Params,
     #[serde(default)]
@@ -30,6 +31,7 @@ struct Config {
     #[serde(default)]
     drop_late: bool,
     #[serde(rename = "allow")]
+    #[schemars(with = "Option<dofn_sandbox::Allow>")]
     _allow: Option<IgnoredAny>,
     concurrency: Option<usize>,
     ordered: Option<bool>,

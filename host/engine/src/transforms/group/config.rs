@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use dofn_model::pipeline::schema::OneOrMany;
 use dofn_model::pipeline::{Error, Node};
 use dofn_model::{Firing, Picker, Trigger, units};
 use dofn_sandbox::{Kind, Limits};
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::key::{GroupBy, label};
 use super::total::Function;
@@ -15,6 +18,60 @@ use crate::deploy::{Params, PluginUse};
 use crate::keyed::{Lateness, Shape};
 
 const VALUES: &str = "values";
+
+/// What all four take.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Common {
+    #[serde(rename = "group_by")]
+    #[schemars(with = "Option<OneOrMany<String>>")]
+    _fields: Option<IgnoredAny>,
+    drop_late: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Combine {
+    /// Each field of the result, with its function.
+    #[serde(rename = "combine")]
+    #[schemars(with = "std::collections::BTreeMap<String, Shown<Shown<Function, Plugin>, Long>>")]
+    _fields: Option<IgnoredAny>,
+}
+
+/// How a setting that has two forms looks. Beam YAML also spells the first as `{type: …}`.
+#[derive(JsonSchema)]
+#[schemars(untagged, description = "")]
+#[expect(dead_code)]
+enum Shown<A, B> {
+    Short(A),
+    Long(B),
+    Typed { r#type: A },
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Batches {
+    batch_size: std::num::NonZeroU64,
+    #[serde(default, deserialize_with = "units::micros")]
+    #[schemars(with = "Option<String>")]
+    max_wait: Option<i64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Long {
+    #[serde(rename = "fn")]
+    #[schemars(with = "Shown<Function, Plugin>")]
+    _function: IgnoredAny,
+    value: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Plugin {
+    plugin: String,
+    params: Params,
+    #[serde(default)]
+    limits: Limits,
+}
 
 pub(crate) fn group_by_key(setup: &Setup<'_>) -> Result<Grouping, Error> {
     let (spec, rest) = common(setup)?;
@@ -36,16 +93,8 @@ pub(crate) fn co_group_by_key(setup: &Setup<'_>) -> Result<Grouping, Error> {
 }
 
 pub(crate) fn group_into_batches(setup: &Setup<'_>) -> Result<Grouping, Error> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Config {
-        batch_size: std::num::NonZeroU64,
-        #[serde(default, deserialize_with = "units::micros")]
-        max_wait: Option<i64>,
-    }
-
     let (mut spec, rest) = common(setup)?;
-    let Config { batch_size, max_wait } = rest.read()?;
+    let Batches { batch_size, max_wait } = rest.read()?;
     let firing = Some(Firing { count: Some(batch_size.get()), delay: max_wait });
     (spec.windowing.trigger, spec.windowing.accumulating) = (Trigger { early: firing, late: firing }, false);
     finish(Spec { makes_batches: true, ..one_list(setup, spec) })
@@ -84,7 +133,7 @@ fn common(setup: &Setup<'_>) -> Result<(Spec, Node), Error> {
     let fields =
         own.get("group_by").map(|fields| fields.items().iter().map(Node::read).collect::<Result<Vec<String>, _>>());
     let (fields, windowing) = (fields.transpose()?, setup.input.one_windowing()?);
-    let drop_late = own.get("drop_late").map_or(Ok(false), Node::read)?;
+    let drop_late = own.read::<Common>()?.drop_late.unwrap_or(false);
     let mut picker = Picker::default();
     let spec = Spec {
         kind: setup.step.kind.clone(),
@@ -123,23 +172,6 @@ fn finish(mut spec: Spec) -> Result<Grouping, Error> {
 }
 
 fn add_aggregate(setup: &Setup<'_>, spec: &mut Spec, name: &str, node: &Node) -> Result<(), Error> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Long {
-        #[serde(rename = "fn")]
-        _function: serde::de::IgnoredAny,
-        value: Option<String>,
-    }
-
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Plugin {
-        plugin: String,
-        params: Params,
-        #[serde(default)]
-        limits: Limits,
-    }
-
     spec.result_fields.push(name.into());
     let (function, value) = match node.entries() {
         Some(_) => (node.require("fn")?, node.read::<Long>()?.value),

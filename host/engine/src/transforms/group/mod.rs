@@ -28,7 +28,7 @@ use dofn_model::{Picker, Windowing};
 use dofn_telemetry::StepSpan;
 
 pub(crate) use self::chunks::Groups;
-pub(super) use self::config::{co_group_by_key, combine, group_by_key, group_into_batches};
+pub(super) use self::config::{Batches, Combine, Common, co_group_by_key, combine, group_by_key, group_into_batches};
 use self::key::GroupBy;
 pub(crate) use self::parts::Parts;
 use self::total::Function;
