@@ -10,7 +10,8 @@ const DATABASE: &str = "projects/p/instances/i/databases/d";
 const START: &str = "2026-01-01T00:00:00Z";
 const END: &str = "2026-01-01T00:05:00Z";
 /// Each partition's token, parents, first and last minute, and keys. They split, then two merge while one is slow.
-const PARTITIONS: [(&str, &[&str], usize, Option<usize>, &str); 5] = [
+type Partition = (&'static str, &'static [&'static str], usize, Option<usize>, &'static str);
+const PARTITIONS: [Partition; 5] = [
     ("whole", &[], 0, Some(1), "abc"),
     ("left", &["whole"], 1, Some(2), "a"),
     ("middle", &["whole"], 1, Some(2), "b"),

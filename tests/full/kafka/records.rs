@@ -133,7 +133,7 @@ fn what_a_topic_can_never_take_is_a_failed_element() {
         json!({"value": "keyless"}),
         json!({"key": "k", "value": "future", "timestamp": "2999-01-01T00:00:00Z"}),
     ];
-    project.write_lines("in", &[std::slice::from_ref(&fits), &refused[..], &vec![fits; 50]].concat());
+    project.write_lines("in", &[std::slice::from_ref(&fits), &refused[..], &vec![fits.clone(); 50]].concat());
     let (sink, dead) =
         (kafka.sink("out").with("error_handling", json!({"output": "errors", "threshold": 1})), kafka.sink("dead"));
     let steps = [read_envelopes("in"), sink.reads(&["In"]), dead.named("Dead").reads(&["Out.errors"])];
