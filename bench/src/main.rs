@@ -46,6 +46,8 @@ struct Options {
 enum Benchmark {
     /// Scoring JSON transactions from a file to a file
     Score(score::Selection),
+    /// The same over records of other shapes and sizes
+    Shapes,
     /// Windows, groupings, state and checkpoints
     Keyed(keyed::Selection),
     /// HTTP calls from a plugin, to a slow server and to a fast one
@@ -71,6 +73,7 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<()> {
     let all = [
         Benchmark::Score(Default::default()),
+        Benchmark::Shapes,
         Benchmark::Keyed(Default::default()),
         Benchmark::Calls,
         Benchmark::Languages(Default::default()),
@@ -82,6 +85,7 @@ fn run(options: &Options) -> Result<()> {
         let mut report = Report::new(options.runs);
         let result = match benchmark {
             Benchmark::Score(selection) => score::run(options, selection, &mut report),
+            Benchmark::Shapes => score::shapes::run(options, &mut report),
             Benchmark::Keyed(selection) => keyed::run(options, selection, &mut report),
             Benchmark::Calls => calls::run(options, &mut report),
             Benchmark::Languages(selection) => languages::run(options, selection, &mut report),

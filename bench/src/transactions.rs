@@ -86,6 +86,11 @@ impl Input {
 
     /// Lines at the indices that `is_poison` picks start with `panic`, and have no score.
     pub fn generate_poisoned(path: PathBuf, records: u64, is_poison: impl Fn(u64) -> bool) -> Result<Self> {
+        Self::generate_with(path, records, is_poison, "")
+    }
+
+    /// `more` is fields that each line has ahead of its own, each with a comma after it.
+    pub fn generate_with(path: PathBuf, records: u64, is_poison: impl Fn(u64) -> bool, more: &str) -> Result<Self> {
         let (mut lines, mut scored) = (Digest::default(), Digest::default());
         let mut line = String::new();
         write_synced(&path, |file| {
@@ -100,6 +105,7 @@ impl Input {
                     line.clear();
                 }
                 write!(line, "{transaction}")?;
+                line.insert_str(1, more);
                 lines.add(line.as_bytes());
                 writeln!(file, "{line}")?;
             }

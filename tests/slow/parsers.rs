@@ -118,7 +118,7 @@ fn an_envelope_that_is_taken_is_written_and_read_back_the_same() {
 #[test]
 fn fields_times_units_and_contexts() {
     let mut picker = Picker::default();
-    ["a", "b.c", "É"].iter().for_each(|name| _ = picker.add(name));
+    ["a", "b.c", "é"].iter().for_each(|name| _ = picker.add(name));
     fuzz(&[r#"{"a":"\u0041","x":[{"a":1}],"B":{"c":-1.5e3},"é":null}"#], 500_000, |text| {
         picker.pick(text, &mut Vec::new()).is_ok()
     });

@@ -98,7 +98,7 @@ impl Model {
 
 /// Deploys the same code with other params, again and again, until the job has ended. Counts the swaps.
 fn swap_throughout(project: &Project, run: Run, plugins: &[String], random: &mut Rng) -> usize {
-    let (job, mut swaps) = (project.serve(run), 0);
+    let (job, mut swaps) = (project.serve_on(run), 0);
     while let Some(step) = random.choice(plugins).filter(|_| !job.process.has_ended()) {
         let params = json!({"name": step, "start_bundle": format!(" {}", random.u64(..))}).to_string();
         let deploy = project.dofn(&["deploy", step, "--console", &job.address, "--params", &params]);

@@ -31,7 +31,12 @@ impl Project {
 
     /// Starts a run with a console on a free port, and two workers.
     pub fn serve(&self, run: Run) -> Live<'_> {
-        let process = run.workers(2).args(&["--console", "0"]).spawn();
+        self.serve_on(run.workers(2))
+    }
+
+    /// As [`Project::serve`], on the run's own number of workers.
+    pub fn serve_on(&self, run: Run) -> Live<'_> {
+        let process = run.args(&["--console", "0"]).spawn();
         let address = || Some(process.stderr().split_once("Console: http://")?.1.split_once('\n')?.0.to_owned());
         process.await_that("a console", || address().is_some());
         Live { address: address().unwrap(), project: self, process, taken: 0 }

@@ -32,9 +32,6 @@ fn rust() -> Result<()> {
     for targets in ["--all-targets", "--test=*"] {
         run(&mut cargo(&["clippy", "--workspace", "--all-features", "--locked", targets, "--", "-D", "warnings"])?)?;
     }
-    // Tests share their packages' dependencies, so only the host's own code shows which of them nothing uses.
-    let host = ["--package=dofn-cli", "--locked"];
-    run(cargo(&["clippy"])?.args(host).args(["--", "-D", "unused_crate_dependencies"]))?;
     Ok(())
 }
 

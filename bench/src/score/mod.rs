@@ -2,6 +2,7 @@
 
 pub mod dofn;
 mod native;
+pub mod shapes;
 
 use std::cell::OnceCell;
 use std::io::{BufWriter, Write};

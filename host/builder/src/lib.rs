@@ -3,6 +3,8 @@
 //! Every run of a pipeline asks for its plugins, so the usual answer, "nothing changed", comes from a stamp of the last
 //! build's inputs and starts no process. Only a stale plugin reaches its language's tools.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod c;
 mod cache;
 mod component;

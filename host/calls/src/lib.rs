@@ -3,6 +3,8 @@
 //! A step has one [`Grants`], which holds its secrets and its pools of connections. Each instance of its plugin has a
 //! [`Caller`], which begins a [`Call`] under the current span. Every protocol shares that call's span and retries.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod call;
 mod connect;
 mod error;

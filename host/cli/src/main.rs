@@ -1,5 +1,7 @@
 //! The `dofn` command. It only wires the other crates together.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod commands;
 mod jobs;
 mod progress;

@@ -35,6 +35,8 @@
 //! # }
 //! ```
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 #[cfg(feature = "brokers")]
 mod broker;
 mod file;

@@ -1,6 +1,8 @@
 //! The console and the admin API of a job. A [`Console`] serves its [`Views`], a [`ReportFile`] saves them, and a
 //! [`Client`] calls the API. All calls block.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod address;
 pub mod api;
 mod client;

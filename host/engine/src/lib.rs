@@ -4,6 +4,8 @@
 //! pipeline with its plugins loaded, and a [`Job`] runs one. A [`Deployer`] replaces its plugins
 //! meanwhile. All calls block, so make them off any async runtime.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod checkpoint;
 mod connector;
 mod deploy;

@@ -112,7 +112,8 @@ fn is_one_of(file: &Path, extensions: &[&str]) -> bool {
     file.extension().is_some_and(|own| extensions.iter().any(|wanted| own.eq_ignore_ascii_case(wanted)))
 }
 
-fn read_text(file: &Path) -> Result<String> {
+/// A pipeline or a file of test cases, in whichever encoding its byte order mark names.
+pub fn read_text(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|opened| opened.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes))

@@ -1,5 +1,7 @@
 //! Elements, bundles and the pipeline description. Nothing here does I/O or knows of Wasm.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod bundle;
 mod column;
 mod element;

@@ -1,6 +1,8 @@
 //! Pushes plugins to OCI registries and pulls them, in the CNCF's layout for Wasm: a config of type
 //! `application/vnd.wasm.config.v0+json`, and the component as the one layer. All calls block.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod cache;
 mod pull;
 mod push;

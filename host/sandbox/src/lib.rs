@@ -4,6 +4,8 @@
 //! which versions are at work. Each worker has a [`Seat`] there, which turns bundles into outputs and rejections however
 //! the guest behaves. The workers of a step that calls out share a [`Pool`] instead.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod attempt;
 mod bindings;
 mod call;

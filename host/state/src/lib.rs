@@ -22,6 +22,8 @@
 //! # anyhow::Ok(())
 //! ```
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod budget;
 mod entries;
 mod format;

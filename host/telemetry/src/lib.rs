@@ -1,5 +1,7 @@
 //! Sampling, span recording, recent traces, step metrics and export.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod example;
 mod export;
 pub mod grpc;

@@ -15,14 +15,11 @@ pub mod schema;
 pub mod test;
 pub mod versions;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use dofn_engine::{Plan, Plugins};
-use dofn_model::pipeline::{self, MAX_FILE_SIZE, Pipeline};
-use dofn_model::units::show_size;
+use dofn_model::pipeline::{self, Pipeline};
 use dofn_sandbox::Conditions;
 
 use crate::terminal;
@@ -40,23 +37,12 @@ fn located(file: &Path, error: pipeline::Error) -> anyhow::Error {
 }
 
 fn read_pipeline(file: &Path) -> Result<Pipeline> {
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|opened| opened.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", file.display()))?;
     ensure!(
-        !bytes.starts_with(b"\0asm"),
+        file.extension().is_none_or(|own| own != "wasm"),
         "{0} is a plugin, not a pipeline; use `dofn run --plugin {0}`",
         file.display()
     );
-    ensure!(
-        bytes.len() <= MAX_FILE_SIZE,
-        "{} is over the limit of {} for a pipeline",
-        file.display(),
-        show_size(MAX_FILE_SIZE)
-    );
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "{} is not UTF-8", file.display());
+    let text = dofn_harness::read_text(file)?;
     Pipeline::parse(&text, &|name| std::env::var(name).ok()).map_err(|error| located(file, error))
 }
 
