@@ -111,7 +111,7 @@ fn swap_throughout(project: &Project, run: Run, plugins: &[String], random: &mut
 /// Kills the job later and later, until a run gets to its end. Counts the runs that resumed.
 fn kill_until_done(run: impl Fn() -> Run, random: &mut Rng) -> usize {
     let mut resumed = 0;
-    for longest in (1..).map(|attempt| 60 * attempt) {
+    for longest in (1..).map(|attempt| 30 + 8 * attempt) {
         let job = run().args(&["--state", "state", "--checkpoint-interval", "10ms"]).spawn();
         sleep(Duration::from_millis(random.u64(..longest)));
         resumed += usize::from(resumed_after(&job.stderr()) > Some(0));
