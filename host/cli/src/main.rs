@@ -43,6 +43,9 @@ enum Command {
     Rollback(commands::rollback::Rollback),
     Versions(commands::versions::Versions),
     Push(commands::push::Push),
+    #[cfg(feature = "beam")]
+    #[command(subcommand)]
+    Beam(commands::beam::Beam),
 }
 
 const FAILED: u8 = 1;
@@ -62,6 +65,8 @@ fn main() -> ExitCode {
         Command::Rollback(rollback) => rollback.execute(),
         Command::Versions(versions) => versions.execute(),
         Command::Push(push) => push.execute(),
+        #[cfg(feature = "beam")]
+        Command::Beam(beam) => beam.execute(),
     };
     result.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));

@@ -4,6 +4,7 @@
 //! pipeline with its plugins loaded, and a [`Job`] runs one. A [`Deployer`] replaces its plugins
 //! meanwhile. All calls block, so make them off any async runtime.
 
+pub mod callbacks;
 mod checkpoint;
 mod connector;
 mod deploy;
@@ -33,3 +34,4 @@ pub use plugins::Plugins;
 pub use registry::{Registry, Setup};
 pub use run::{Batch, ClosedPipe, Ending, Feed, JobError};
 pub use step::StepInfo;
+pub use transforms::DoFnConfig;

@@ -110,6 +110,11 @@ impl VersionMetrics {
         }
     }
 
+    /// The plugin's own metrics since the last call, for a driver that does not keep totals.
+    pub fn take_reported(&self) -> PluginMetrics {
+        std::mem::take(&mut self.reported.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// The plugin's own metrics so far.
     pub fn reported(&self) -> PluginMetrics {
         self.reported.lock().unwrap_or_else(PoisonError::into_inner).clone()

@@ -1,5 +1,7 @@
 //! One file for each command. An error from `execute` means that the command or the pipeline is wrong.
 
+#[cfg(feature = "beam")]
+pub mod beam;
 pub mod build;
 pub mod check;
 pub mod deploy;

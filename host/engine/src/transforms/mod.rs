@@ -19,6 +19,7 @@ use dofn_telemetry::{Logs, Tracing};
 use serde::Deserialize;
 use tokio::runtime::Handle;
 
+pub use self::do_fn::DoFnConfig;
 pub(crate) use self::do_fn::{Relayed, deliver};
 pub(crate) use self::group::{Groups, Parts};
 pub(crate) use self::side_input::{SideInput, View};

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use dofn_model::Bundle;
 use dofn_sandbox::{Cursor, Entry, Pool, Processed, Seat, SharedBackend};
-use dofn_telemetry::Rejection;
 
 use super::DoFn;
 use super::pooled::wave;
-use crate::ids;
 use crate::run::{Halt, Outlet};
 use crate::transforms::Start;
+use crate::{callbacks, ids};
 
 pub(super) enum Executor {
     /// An instance of the worker's own, which takes bundles.
@@ -58,17 +57,7 @@ pub(super) async fn pass_on(
 ) -> Result<(), Halt> {
     ids::number_outputs(&mut processed.outputs, &out.step().name);
     if entry == Entry::Timers {
-        for Rejection { row, reason, .. } in &mut processed.rejections {
-            reason.message = about_timer(input, *row, &reason.message);
-        }
-        // A timer may fire after its window's end, but its outputs are in the window.
-        for Bundle { timestamps, windows, .. } in &mut processed.outputs {
-            timestamps.iter_mut().zip(windows).for_each(|(time, window)| *time = (window.end - 1).min(*time));
-        }
+        callbacks::finish(&mut processed, input);
     }
     out.deliver(input, &processed.outputs, processed.rejections).await
-}
-
-pub(super) fn about_timer(timers: &Bundle, row: usize, message: &str) -> String {
-    format!("in the timer `{}`: {message}", String::from_utf8_lossy(timers.values.get(row).unwrap_or_default()))
 }

@@ -23,6 +23,7 @@ use dofn_model::{Bundle, WindowFn, Windowing};
 use dofn_sandbox::{Entry, Kind, Need, Pool};
 
 use self::backend::{Binding, Host};
+pub use self::config::DoFnConfig;
 use self::config::Settings;
 use self::executor::Executor;
 pub(crate) use self::pooled::{Relayed, deliver};

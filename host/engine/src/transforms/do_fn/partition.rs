@@ -13,12 +13,13 @@ use dofn_state::Table;
 
 use super::DoFn;
 use super::backend::{Host, lock};
-use super::executor::{Executor, about_timer};
+use super::executor::Executor;
 use super::held::Held;
 use super::journal::Store;
 use super::pooled::wave;
 use super::state::State;
-use super::timers::{Due, runaway_reason};
+use super::timers::Due;
+use crate::callbacks::runaway_reason;
 use crate::deploy::PluginUse;
 use crate::keyed::{Keyed, Lateness, Partition, Position, Receiver, Shape, Times, hash_key, owner_of, slot_of};
 use crate::plan::Collection;
@@ -204,7 +205,7 @@ impl Processor {
         let due = self.with_state(|state| state.take_due(queue, through, self.times()))?;
         let Some(Due { timers, runaways }) = due else { return Ok(false) };
         out.step().metrics.timers.add(timers.len() + runaways.len());
-        let failures = (0..runaways.len()).map(|row| (row, about_timer(&runaways, row, &runaway_reason()))).collect();
+        let failures = (0..runaways.len()).map(|row| (row, runaway_reason(&runaways, row))).collect();
         out.reject(&out.plugin_span(Entry::Timers)?, &runaways, failures).await?;
         let timers = Arc::new(timers);
         lock(&self.host).rows = timers.clone();

@@ -7,44 +7,19 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use dofn_model::time::{self, Clock, END_OF_TIME, START_OF_TIME};
+use dofn_model::time::{Clock, END_OF_TIME, START_OF_TIME};
 use dofn_model::{Bundle, Element, TraceContext};
 use dofn_sandbox::{Access, Kind, Need};
-use serde::{Deserialize, Serialize};
 
 use super::journal::Store;
 use super::state::{Cell, State};
+use crate::callbacks::{Cause, Timer};
 use crate::ids;
 use crate::keyed::{Position, Times};
 
-/// How often in a row callbacks may set a timer that gets no nearer to the end of the input.
-const MAX_REPEATS: u32 = 1_000;
 const MAX_FIRED: usize = 2_048;
 /// How many rows ahead to look for one whose key has a timer due.
 const LOOKAHEAD: usize = 512;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Timer {
-    time: i64,
-    /// Of the element that set it.
-    timestamp: Option<i64>,
-    watermark: i64,
-    id: u128,
-    context: Option<TraceContext>,
-    /// Whether it is later than the timer whose callback set it.
-    advances: bool,
-    repeats: u32,
-}
-
-/// What a callback's own timers inherit.
-#[derive(Clone, Copy)]
-struct Cause {
-    /// None for a timer in processing time.
-    event_time: Option<i64>,
-    repeats: u32,
-    /// Whether it was in processing time, and fired because its window or the input has ended.
-    is_forced: bool,
-}
 
 pub(super) struct Timers {
     clock: Clock,
@@ -83,12 +58,6 @@ pub(super) struct Due {
     pub runaways: Bundle,
 }
 
-pub(super) fn runaway_reason() -> String {
-    format!(
-        "it keeps being set again: over {MAX_REPEATS} times in a row without moving on, or past the end of the input"
-    )
-}
-
 impl State {
     fn queue(&mut self, row: usize, cell: Cell<'_>, kind: Kind, time: i64, is_set: bool) -> Result<()> {
         let key = [cell.key, &cell.end.to_be_bytes()].concat();
@@ -122,30 +91,16 @@ impl State {
     ) -> Result<usize> {
         let (Access { row, kind, .. }, cell) = (access, self.accessed(rows, access));
         let cause = self.timers.causes.get(row).copied();
-        let last = (self.windowing.expiry(cell.end) - 1).min(*time::RANGE.end());
-        let time = match kind {
-            // A timer that repeats ends with its window.
-            Kind::EventTimer if time > last && cause.is_some_and(|it| it.event_time == Some(last)) => {
-                return Ok(rows.len());
-            }
-            Kind::EventTimer => time.max(*time::RANGE.start()).min(last),
-            _ if cause.is_some_and(|cause| cause.is_forced) => return Ok(rows.len()),
-            // Or one that its callback sets in the past would keep the step from all else.
-            _ => time.max(self.timers.clock.now() + 1),
+        let last = self.windowing.expiry(cell.end) - 1;
+        let Some(timer @ Timer { time, .. }) =
+            Timer::new((rows, access), (time, span), cause, last, &self.timers.clock)
+        else {
+            return Ok(rows.len());
         };
         if let Some(old) = self.timer(cell)? {
             self.queue(row, cell, kind, old.time, false)?;
         }
         self.queue(row, cell, kind, time, true)?;
-        let timer = Timer {
-            time,
-            timestamp: rows.timestamp(row),
-            watermark: rows.watermark(row),
-            id: rows.ids.get(row).copied().unwrap_or_default(),
-            context: span.cloned(),
-            advances: cause.is_none_or(|cause| cause.event_time.is_some_and(|before| time > before)),
-            repeats: cause.map_or(0, |cause| cause.repeats + 1),
-        };
         self.journal.put(row, Store::Cells, cell.position(), cell.key, Some(&postcard::to_stdvec(&timer)?))?;
         if cause.is_some() {
             return Ok(rows.len());
@@ -218,13 +173,10 @@ impl State {
         let (cause, timestamp, watermark) = if kind == Kind::EventTimer {
             let latest =
                 times.latest.max(times.watermark).max(if through == END_OF_TIME { START_OF_TIME } else { through });
-            let repeats = if timer.advances && timer.time <= latest { 0 } else { timer.repeats };
             let watermark = self.timers.has_moving_watermark.then_some(timer.time.max(timer.watermark));
-            (Cause { event_time: Some(timer.time), repeats, is_forced: false }, Some(timer.time), watermark)
+            (timer.in_event_time(latest), Some(timer.time), watermark)
         } else {
-            let cause =
-                Cause { event_time: None, repeats: if is_ending { timer.repeats } else { 0 }, is_forced: is_ending };
-            (cause, timer.timestamp.map(|time| time.max(times.watermark)), None)
+            (timer.in_processing_time(is_ending), timer.timestamp.map(|time| time.max(times.watermark)), None)
         };
         let name = self.timers.declared[at].1.name.as_bytes();
         let element = Element {
@@ -237,7 +189,7 @@ impl State {
             id: if timer.id == 0 { 0 } else { ids::mix(timer.id, name) },
             ..Element::default()
         };
-        if cause.repeats > MAX_REPEATS {
+        if cause.is_runaway() {
             due.runaways.push(element);
         } else {
             due.timers.push(element);
