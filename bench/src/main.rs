@@ -1,5 +1,6 @@
 //! The benchmarks, run as `cargo xtask bench`. Figures go to standard output as Markdown, progress to standard error.
 
+mod beam;
 mod calls;
 mod console;
 mod digest;
@@ -58,6 +59,8 @@ enum Benchmark {
     Kafka,
     /// Scoring with the console open and without
     Console,
+    /// Scoring as a step of a Beam pipeline, beside the workers of Beam's SDKs
+    Beam,
 }
 
 fn main() -> ExitCode {
@@ -77,12 +80,14 @@ fn run(options: &Options) -> Result<()> {
         Benchmark::Swap(Default::default()),
         Benchmark::Kafka,
         Benchmark::Console,
+        Benchmark::Beam,
     ];
     for benchmark in options.benchmark.as_ref().map_or(&all[..], std::slice::from_ref) {
         let mut report = Report::new(options.runs);
         let result = match benchmark {
             Benchmark::Score(selection) => score::run(options, selection, &mut report),
             Benchmark::Keyed(selection) => keyed::run(options, selection, &mut report),
+            Benchmark::Beam => beam::run(options, &mut report),
             Benchmark::Calls => calls::run(options, &mut report),
             Benchmark::Languages(selection) => languages::run(options, selection, &mut report),
             Benchmark::Console => console::run(options, &mut report),

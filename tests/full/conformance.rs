@@ -72,7 +72,7 @@ fn combiners() {
     conform("combiner", "combiner.yaml", &LANGUAGES, &[]);
 }
 
-fn server() -> Server {
+pub fn server() -> Server {
     Server::start(|seen| match seen.path.as_str() {
         "/echo" => Reply::new(200, format!("{} {}", seen.header("x-own"), seen.text()))
             .header("x-seen", &seen.header("content-type")),

@@ -8,6 +8,7 @@ mod conformance;
 mod console;
 mod export;
 mod kafka;
+mod portable;
 mod pubsub;
 mod registry;
 #[expect(dead_code)]

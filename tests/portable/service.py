@@ -1,7 +1,8 @@
-"""What does not depend on the runner: refusals, grants, logs and the other ways in."""
+"""What does not depend on the runner: refusals, grants, registries and logs."""
 
 import json
 import logging
+import os
 import threading
 import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -84,6 +85,14 @@ class Grants(unittest.TestCase):
                 job.source(["a"], str) | WasmDoFn(PLUGINS["enrich"], service=lenient, **config)
                 with self.assertRaisesRegex(RuntimeError, "not in the file that the worker's --allow names"):
                     job.run()
+
+
+class Registry(unittest.TestCase):
+    def test_workers_pull_a_plugin_by_its_digest(self) -> None:
+        job = Job()
+        output = Capture(job.source(["a"], str) | WasmDoFn(os.environ["PUSHED"]))
+        job.run()
+        self.assertEqual(output.texts(), ["a"])
 
 
 class Logs(unittest.TestCase):

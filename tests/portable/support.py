@@ -13,8 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import grpc  # type: ignore[import-untyped]
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability.api import beam_fn_api_pb2, beam_fn_api_pb2_grpc
+from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 from apache_beam.transforms.window import GlobalWindow, TimestampedValue
+from apache_beam.utils.thread_pool_executor import shared_unbounded_instance
 from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from dofn_beam import Element
@@ -24,6 +28,21 @@ OPTIONS = shlex.split(os.environ.get("BEAM_OPTIONS", ""))
 PLUGINS: dict[str, str] = json.loads(os.environ["PLUGINS"])
 DOFN = dofn_binary()
 CATCHING: dict[str, Any] = {"error_handling": {"output": "errors"}}
+
+
+class Pool(BeamFnExternalWorkerPoolServicer):  # type: ignore[misc]
+    """Runs the Python steps in this process, for a runner that is not."""
+
+    def StopWorker(self, *_: Any) -> Any:
+        # Flink's task managers give their workers the same ids, so Beam's own pool would stop one for another.
+        return beam_fn_api_pb2.StopWorkerResponse()
+
+
+if OPTIONS:
+    _server = grpc.server(shared_unbounded_instance())
+    beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(Pool(), _server)
+    OPTIONS += ["--environment_type=EXTERNAL", f"--environment_config=127.0.0.1:{_server.add_insecure_port('127.0.0.1:0')}"]
+    _server.start()
 
 
 class Seen(NamedTuple):

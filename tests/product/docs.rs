@@ -1,4 +1,4 @@
-//! The examples of the manual, except those for other languages.
+//! The examples of the manual, except those for other languages and for Beam.
 
 use std::fs;
 use std::path::Path;
@@ -18,6 +18,6 @@ fn the_examples_print_what_the_manual_shows() {
         fs::create_dir_all(&own).unwrap();
         run_examples(&page, &own, &echo.origin)
     };
-    let commands: usize = pages.map(run).sum();
+    let commands: usize = pages.filter(|page| !page.ends_with("beam.md")).map(run).sum();
     assert!(commands >= 10, "only {commands} examples were found");
 }

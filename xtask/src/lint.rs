@@ -59,7 +59,8 @@ fn python() -> Result<()> {
         mypy
     };
     let beam = root().join("tests/beam");
-    run(mypy(&python::interpreter(&beam)?).arg(".").arg(root().join("bench/beam")).current_dir(beam))?;
+    let others = ["beam/python/dofn_beam", "bench/beam", "tests/portable"].map(|folder| root().join(folder));
+    run(mypy(&python::interpreter(&beam)?).arg(".").args(others).current_dir(beam))?;
 
     let bindings = scratch.join("bindings");
     let _ = std::fs::remove_dir_all(&bindings);

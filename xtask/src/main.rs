@@ -76,13 +76,16 @@ fn test(suite: Option<Suite>) -> Result<()> {
         Some(Suite::Full) => {
             lint::all()?;
             run(cargo_with(TESTED, "test")?.args(["--package", "dofn-bench", "--package", "dofn"]))?;
-            tests.args(["--test", "full"]).envs(services::build_all()?);
-            tests.env("DOFN_XTASK_BIN", std::env::current_exe()?);
-            tests.env("DOFN_BEAM_PYTHON", python::interpreter(&root().join("tests/beam"))?);
+            // Some unit tests are of features that the first suite leaves out.
+            tests.args(["--lib", "--test", "full"]).envs(services::build_all(&["prism"])?);
         }
         Some(Suite::Slow) => {
-            tests.args(["--test", "slow"]).envs(services::build_all()?);
+            tests.args(["--test", "slow"]).envs(services::build_all(&[])?);
         }
+    }
+    if suite.is_some() {
+        tests.env("DOFN_XTASK_BIN", std::env::current_exe()?);
+        tests.env("DOFN_BEAM_PYTHON", python::interpreter(&root().join("tests/beam"))?);
     }
     // With the tests, so that the binary is built with the features that their dependencies add.
     run(cargo_with(TESTED, "build")?.args(["--bins", "--tests"]).args(features))?;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use futures::StreamExt;
 use http::uri::PathAndQuery;
 use prost::Message;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tonic::client::Grpc;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Channel, Endpoint};
@@ -16,6 +17,8 @@ pub(crate) const FN_API: &str = "/org.apache.beam.model.fn_execution.v1.";
 /// A stage's description holds its plugins, and Beam sets no limit below that of protocol buffers.
 pub(crate) const MAX_MESSAGE: usize = i32::MAX as usize;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// So that a worker ends when its runner's machine has.
+const KEEPALIVE: Duration = Duration::from_secs(60);
 
 /// One connection. Each stream gets its own, so that one that is not read holds up no other.
 #[derive(Clone)]
@@ -32,7 +35,7 @@ impl Client {
     pub(crate) async fn connect(address: &str, worker: &str) -> Result<Self> {
         let connect = async {
             let endpoint = Endpoint::from_shared(format!("http://{address}"))?;
-            endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await
+            endpoint.connect_timeout(CONNECT_TIMEOUT).tcp_keepalive(Some(KEEPALIVE)).connect().await
         };
         let channel = connect.await.with_context(|| format!("cannot reach the runner at {address}"))?;
         let worker = worker.parse().context("the worker's id is not printable")?;
@@ -66,7 +69,9 @@ impl Client {
         Reply: Message + Default + 'static,
         Received: Future<Output = ()>,
     {
-        let messages = futures::stream::poll_fn(move |context| messages.poll_recv(context));
+        // Our half ends with the runner's, or Flink's would wait a minute for it.
+        let (_is_open, closed) = oneshot::channel::<()>();
+        let messages = futures::stream::poll_fn(move |context| messages.poll_recv(context)).take_until(closed);
         let (request, path) = self.prepare(method, messages).await?;
         let replies = self.grpc.streaming(request, path, ProstCodec::default()).await;
         let mut replies: Streaming<Reply> = replies.map_err(|status| failed(method, status))?.into_inner();

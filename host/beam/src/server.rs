@@ -1,10 +1,9 @@
 //! The expansion service and the pool of workers, on one port.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,15 +13,14 @@ use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+use tokio::sync::watch;
 use tonic::body::Body;
 use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 
 use crate::expansion::{self, Expander};
-use crate::host::{blocking, lock};
-use crate::proto::{Empty, ExpansionResponse, Id, StartWorkerRequest, WorkerResponse};
+use crate::host::blocking;
+use crate::proto::{Empty, ExpansionRequest, ExpansionResponse, StartWorkerRequest, WorkerResponse};
 use crate::rpc::{FN_API, MAX_MESSAGE};
 use crate::worker::{self, Connection};
 use crate::{Endpoints, Environment, Host};
@@ -35,12 +33,9 @@ pub(crate) struct Server {
     host: Arc<Host>,
     environment: Environment,
     has_the_workers: bool,
-    /// Ids are only unique within a job, so one may have several.
-    workers: Mutex<HashMap<String, Vec<Running>>>,
+    /// Each worker has a receiver until it has ended. It stops when this says so.
+    stopping: watch::Sender<bool>,
 }
-
-/// A worker, which stops when the sender is dropped.
-type Running = (oneshot::Sender<()>, JoinHandle<()>);
 
 async fn unary<Asked, Answer, Answering>(
     request: http::Request<Incoming>,
@@ -63,7 +58,7 @@ impl Server {
         }
         let has_the_workers = environment.is_none();
         let environment = environment.unwrap_or_else(|| Environment::External(address.to_string()));
-        Arc::new(Self { host, environment, has_the_workers, workers: Mutex::default() })
+        Arc::new(Self { host, environment, has_the_workers, stopping: watch::Sender::new(false) })
     }
 
     pub(crate) async fn run(self: Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>) {
@@ -79,9 +74,8 @@ impl Server {
             let service = hyper::service::service_fn(answer);
             tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(socket), service));
         }
-        let workers = std::mem::take(&mut *lock(&self.workers));
-        let tasks: Vec<_> = workers.into_values().flatten().map(|(_, task)| task).collect();
-        futures::future::join_all(tasks).await;
+        self.stopping.send_replace(true);
+        self.stopping.closed().await;
     }
 
     async fn answer(self: Arc<Self>, request: http::Request<Incoming>, peer: SocketAddr) -> http::Response<Body> {
@@ -95,12 +89,13 @@ impl Server {
                 let reply = |started: Result<()>| WorkerResponse { error: started.err().map(show).unwrap_or_default() };
                 unary(request, |asked| server.clone().start_worker(asked).map(reply)).await
             }
-            "BeamFnExternalWorkerPool/StopWorker" => unary(request, |Id { id }| server.clone().stop_worker(id)).await,
+            // Each of Flink's task managers gives out the same ids, so a worker ends only when its runner hangs up.
+            "BeamFnExternalWorkerPool/StopWorker" => unary(request, |Empty {}| async { Empty {} }).await,
             _ => tonic::Status::unimplemented(format!("dofn has no method {path}")).into_http(),
         }
     }
 
-    async fn expand(self: Arc<Self>, request: crate::proto::ExpansionRequest, peer: SocketAddr) -> ExpansionResponse {
+    async fn expand(self: Arc<Self>, request: ExpansionRequest, peer: SocketAddr) -> ExpansionResponse {
         let expand = move || {
             let Self { host, environment, has_the_workers, .. } = &*self;
             let reads_files = peer.ip().to_canonical().is_loopback();
@@ -113,24 +108,10 @@ impl Server {
         let StartWorkerRequest { worker_id, control_endpoint, logging_endpoint, provision_endpoint } = request;
         let [control, logging, provision] = [control_endpoint, logging_endpoint, provision_endpoint].map(worker::url);
         let connection = Connection::open(&worker_id, Endpoints { control, logging, provision }).await?;
-        let ((stop, stopped), host) = (oneshot::channel(), self.host.clone());
-        // A runner that has gone is no news here: most end a job by hanging up.
-        let task = tokio::spawn(connection.run(host, stopped.map(drop)).map(drop));
-        let mut workers = lock(&self.workers);
-        workers.values_mut().for_each(|same| same.retain(|(_, task)| !task.is_finished()));
-        workers.retain(|_, same| !same.is_empty());
-        workers.entry(worker_id).or_default().push((stop, task));
+        let (mut stopping, host) = (self.stopping.subscribe(), self.host.clone());
+        // A runner that has gone is no news here: most end a job that way.
+        tokio::spawn(async move { drop(connection.run(host, stopping.wait_for(|&it| it).map(drop)).await) });
         Ok(())
-    }
-
-    async fn stop_worker(self: Arc<Self>, id: String) -> WorkerResponse {
-        // If several have the id, the one that is meant ends when its runner hangs up.
-        let only = lock(&self.workers).get_mut(&id).filter(|same| same.len() == 1).and_then(Vec::pop);
-        if let Some((stop, task)) = only {
-            drop(stop);
-            let _ = task.await;
-        }
-        WorkerResponse::default()
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod changes;
 mod collector;
+mod flink;
 mod jaeger;
 mod kafka;
 mod postgres;
+mod prism;
 mod prometheus;
 mod pubsub;
 mod registry;
@@ -23,10 +25,12 @@ use xtask::{cannot_start, output, root, target_dir};
 const SERVICES: &[Service] = &[
     changes::SERVICE,
     collector::SERVICE,
+    flink::SERVICE,
     jaeger::SERVICE,
     kafka::SERVICE,
     postgres::SERVICE,
     prometheus::SERVICE,
+    prism::SERVICE,
     pubsub::SERVICE,
     registry::SERVICE,
     spanner::SERVICE,
@@ -67,9 +71,10 @@ fn find_program(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Optio
     std::env::split_paths(&path).chain(folders).map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
-/// Builds every service. Returns the variables, such as `DOFN_COLLECTOR_BIN`, by which tests find the programs.
-pub fn build_all() -> Result<Vec<(String, PathBuf)>> {
-    SERVICES.iter().map(|it| Ok((format!("DOFN_{}_BIN", it.name.to_uppercase()), (it.build)()?))).collect()
+/// Builds every service but some. Returns the variables, such as `DOFN_COLLECTOR_BIN`, by which tests find the programs.
+pub fn build_all(except: &[&str]) -> Result<Vec<(String, PathBuf)>> {
+    let wanted = SERVICES.iter().filter(|it| !except.contains(&it.name));
+    wanted.map(|it| Ok((format!("DOFN_{}_BIN", it.name.to_uppercase()), (it.build)()?))).collect()
 }
 
 /// A service's name and options.

@@ -7,8 +7,7 @@ use super::{ApiServiceDescriptor, Map, PTransform};
 
 messages! {
     Empty {}
-    /// A request that names a worker or a descriptor.
-    Id {
+    GetProcessBundleDescriptorRequest {
         1 id: String [string],
     }
     StartWorkerRequest {

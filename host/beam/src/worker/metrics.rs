@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use dofn_model::time::Clock;
 use dofn_telemetry::Metric;
 use prost::Message;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::coders::{Writer, millis};
 use crate::proto::{
@@ -43,25 +44,20 @@ pub(crate) fn user(transform: &str, namespace: &str, name: &str, metric: &Metric
     info(&format!("user:{kind}"), kind, &labels, &numbers)
 }
 
-/// Some runners read metrics whole, and others by numbers that they later ask about.
+/// Some runners read metrics whole, and others by ids that they later ask about. Prism takes an id to mean the same from
+/// every worker, so it is a hash.
 #[derive(Default)]
-pub(super) struct ShortIds {
-    known: Vec<MonitoringInfo>,
-    numbers: HashMap<Vec<u8>, usize>,
-}
+pub(super) struct ShortIds(HashMap<String, MonitoringInfo>);
 
 impl ShortIds {
     pub(super) fn report(&mut self, infos: Vec<MonitoringInfo>) -> ProcessBundleResponse {
         let mut response = ProcessBundleResponse::default();
         for info in infos {
             let blank = MonitoringInfo { payload: Default::default(), ..info.clone() };
-            let key = blank.encode_to_vec();
-            if !self.numbers.contains_key(&key) && self.known.len() < MAX_METRICS {
-                self.numbers.insert(key.clone(), self.known.len());
-                self.known.push(blank);
-            }
-            if let Some(number) = self.numbers.get(&key) {
-                response.monitoring_data.insert(number.to_string(), info.payload.to_vec());
+            let id = format!("{:032x}", xxh3_128(&blank.encode_to_vec()));
+            if self.0.len() < MAX_METRICS || self.0.contains_key(&id) {
+                self.0.insert(id.clone(), blank);
+                response.monitoring_data.insert(id, info.payload.to_vec());
                 response.monitoring_infos.push(info);
             }
         }
@@ -69,7 +65,7 @@ impl ShortIds {
     }
 
     pub(super) fn explain(&self, asked: MonitoringInfosMetadataRequest) -> MonitoringInfosMetadataResponse {
-        let find = |id: String| self.known.get(id.parse::<usize>().ok()?).map(|info| (id, info.clone()));
+        let find = |id: String| self.0.get(&id).map(|info| (id, info.clone()));
         MonitoringInfosMetadataResponse {
             monitoring_info: asked.monitoring_info_id.into_iter().filter_map(find).collect(),
         }

@@ -22,8 +22,8 @@ use crate::Host;
 use crate::environment::ELEMENT_METADATA;
 use crate::host::{blocking, lock};
 use crate::proto::{
-    ApiServiceDescriptor, Empty, GetProvisionInfoResponse, Id, InstructionRequest, InstructionResponse,
-    ProcessBundleDescriptor, ProcessBundleRequest, ProcessBundleResponse,
+    ApiServiceDescriptor, Empty, GetProcessBundleDescriptorRequest, GetProvisionInfoResponse, InstructionRequest,
+    InstructionResponse, ProcessBundleDescriptor, ProcessBundleRequest, ProcessBundleResponse,
 };
 use crate::rpc::Client;
 use crate::stage::Stage;
@@ -164,7 +164,12 @@ impl Worker {
         let registered = lock(&self.registered).get(&id).cloned();
         let descriptor = match registered {
             Some(descriptor) => descriptor,
-            None => self.control.clone().call("BeamFnControl/GetProcessBundleDescriptor", Id { id }).await?,
+            None => {
+                self.control
+                    .clone()
+                    .call("BeamFnControl/GetProcessBundleDescriptor", GetProcessBundleDescriptorRequest { id })
+                    .await?
+            }
         };
         if descriptor.transforms.is_empty() {
             bail!("the runner's stage `{}` is empty", descriptor.id);

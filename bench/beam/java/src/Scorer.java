@@ -1,0 +1,1 @@
+../../../flink/src/Scorer.java
