@@ -17,7 +17,9 @@ if __name__ == "__main__":
             scores = lines | beam.ExternalTransform("score", b"", address)
         elif step == "java":
             # Its scorer takes bytes, which spares it two conversions.
-            scores = lines | beam.Map(str.encode).with_output_types(bytes) | beam.JavaExternalTransform("Worker", address)()
+            scores = (
+                lines | beam.Map(str.encode).with_output_types(bytes) | beam.JavaExternalTransform("Worker", address)()
+            )
         else:
             plugin = beam.SchemaAwareExternalTransform("beam:schematransform:dofn:wasm_dofn:v1", address, plugin=step)
             scores = lines | plugin | beam.Map(lambda element: element.value)

@@ -94,7 +94,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
         ("Beam's Python worker", &|| job(&pythons, "python")),
         ("Beam's Java worker", &|| job(&javas, "java")),
     ];
-    trials.iter().try_for_each(|(name, warm_up)| warm_up().map(drop).context(*name))?;
+    trials.iter().try_for_each(|(name, warm_up)| warm_up().map(drop).context(name.to_string()))?;
     let costs = report.compare(input.records(), std::slice::from_ref(&input.path), &trials)?;
     for (peer, cost, most) in [("Python", costs[1], 0.2), ("Java", costs[2], 0.5)] {
         let name = format!("A worker's CPU for `score`, against Beam's {peer} worker");

@@ -50,7 +50,9 @@ def parse(envelope: Json) -> Seen:
         element,
         millis(envelope["timestamp"]) if "timestamp" in envelope else None,
         (millis(bounds["start"]), millis(bounds["end"])) if bounds else None,
-        PaneInfo(pane["index"] == 0, pane["last"], TIMINGS.index(pane["timing"]), pane["index"], 1) if pane else PANE_INFO_UNKNOWN,
+        PaneInfo(pane["index"] == 0, pane["last"], TIMINGS.index(pane["timing"]), pane["index"], 1)
+        if pane
+        else PANE_INFO_UNKNOWN,
     )
 
 
@@ -80,7 +82,16 @@ def without_time(case: Json) -> Json:
 def comparable(seen: Seen, message: str | None) -> Any:
     """`dofn test` does not show the header that an element's context came in."""
     headers = [header for header in seen.element.headers or [] if header.name != "traceparent"]
-    return (seen.element.value, seen.element.key, headers, seen.time, seen.window, seen.pane.timing, seen.pane.index, message)
+    return (
+        seen.element.value,
+        seen.element.key,
+        headers,
+        seen.time,
+        seen.window,
+        seen.pane.timing,
+        seen.pane.index,
+        message,
+    )
 
 
 class Conformance(unittest.TestCase):
@@ -89,7 +100,10 @@ class Conformance(unittest.TestCase):
         job, captures = Job(), []
         config = {key: case[key] for key in ("params", "allow") if key in case}
         for at, source in enumerate(sources(job, case)):
-            sides = {name: job.source([parse(it).element for it in all], Element) for name, all in case.get("side_inputs", {}).items()}
+            sides = {
+                name: job.source([parse(it).element for it in all], Element)
+                for name, all in case.get("side_inputs", {}).items()
+            }
             transform = WasmDoFn(plugin, side_inputs=sides, element_ids="random", **CATCHING, **config)
             captures += [(tag, Capture(output)) for tag, output in (source | f"{step}.{at}" >> transform).items()]
         if expected["fails"]:
@@ -99,7 +113,11 @@ class Conformance(unittest.TestCase):
         job.run()
 
         spans: list[list[str | None]] = []
-        for tag, envelopes in {"output": expected["output"], "errors": expected["errors"], **expected["outputs"]}.items():
+        for tag, envelopes in {
+            "output": expected["output"],
+            "errors": expected["errors"],
+            **expected["outputs"],
+        }.items():
             found = [seen for own, capture in captures if own == tag for seen in capture]
             ours = [comparable(seen, seen.element.error and seen.element.error.message) for seen in found]
             theirs = [comparable(parse(each), each.get("error", {}).get("message")) for each in envelopes]
@@ -119,7 +137,9 @@ class Conformance(unittest.TestCase):
             cases = [without_time(case) for case in cases if "clock" not in case]
             Path("cases.yaml").write_text(json.dumps(cases, default=datetime.isoformat, ensure_ascii=False))
             # With nothing expected, those with errors do not pass, but their results are printed.
-            printed = subprocess.run([DOFN, "test", PLUGINS[plugin], "--print", "--cases=cases.yaml"], capture_output=True)
+            printed = subprocess.run(
+                [DOFN, "test", PLUGINS[plugin], "--print", "--cases=cases.yaml"], capture_output=True
+            )
             results = [json.loads(line)["expect"] for line in printed.stdout.splitlines()]
             for at, (case, expected) in enumerate(zip(cases, results, strict=True)):
                 with self.subTest(case["name"]):

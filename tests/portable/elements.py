@@ -33,7 +33,11 @@ class Elements(unittest.TestCase):
             (tuple[str, Element], [("new", rows[0])], [rows[0]._replace(key=b"new")]),
             (Element, rows, rows),
             (Sale, [Sale("s", 0.5, ["x"])], [Element(sale)]),
-            (Any, [Sale("s", 0.5, ["x"]), ("k", {"a": 1}), "x"], [Element(sale), Element(b'{"a":1}', b"k"), Element(b"x")]),
+            (
+                Any,
+                [Sale("s", 0.5, ["x"]), ("k", {"a": 1}), "x"],
+                [Element(sale), Element(b'{"a":1}', b"k"), Element(b"x")],
+            ),
         ]
         job = Job()
         outputs = [

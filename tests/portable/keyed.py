@@ -26,8 +26,10 @@ def embedded(events: Events, windowing: dict[str, str]) -> list[list[str]]:
         {"type": "ReadFromJson", "name": "In", "config": {"path": "events.jsonl", "envelope": True}},
         {"type": "WindowInto", "name": "Windows", "input": "In", "config": {"windowing": windowing}},
         {"type": "DoFn", "name": "Step", "input": "Windows", "config": config},
-        *({"type": "WriteToText", "name": f"To{at}", "input": name, "config": {"path": name}}
-          for at, name in enumerate(["Step", "Step.errors"])),
+        *(
+            {"type": "WriteToText", "name": f"To{at}", "input": name, "config": {"path": name}}
+            for at, name in enumerate(["Step", "Step.errors"])
+        ),
     ]
     Path("pipeline.yaml").write_text(json.dumps({"pipeline": {"transforms": steps}}))
     subprocess.run([DOFN, "run", "--quiet", "pipeline.yaml"], check=True)
@@ -47,7 +49,17 @@ def random_events(seed: int) -> Events:
     """A runner may reorder elements, so these commute. Their timers read the state, and change it in turn."""
     chance = random.Random(seed)
     reads = ["count", "sum", "entries", "get 1", "sum-map"]
-    writes = ["push 5", "empty", "reset", "put 1 9", "remove 2", "wipe", "drain-map", "put-many 40 3", "timer second off"]
+    writes = [
+        "push 5",
+        "empty",
+        "reset",
+        "put 1 9",
+        "remove 2",
+        "wipe",
+        "drain-map",
+        "put-many 40 3",
+        "timer second off",
+    ]
     events: Events = []
     for key in range(60):
         for start in (0, 100):

@@ -39,7 +39,9 @@ class Recovery(unittest.TestCase):
             "--shutdown_sources_after_idle_ms=25000",
         )
         with Service(f"--environment=process={boot}") as service:
-            ticks = job.source(range(TICKS), int) | beam.Reshuffle() | beam.FlatMap(tick).with_output_types(tuple[str, str])
+            ticks = (
+                job.source(range(TICKS), int) | beam.Reshuffle() | beam.FlatMap(tick).with_output_types(tuple[str, str])
+            )
             counts = Capture(ticks | WasmDoFn(PLUGINS["stateful"], element_ids="random", service=service))
 
         def kill_one() -> None:

@@ -60,7 +60,9 @@ class Refusals(unittest.TestCase):
         with Service() as service:
             for plugin, kind, refusal in [(".", str, "is a folder"), (PLUGINS["passthrough"], Any, "give it a type")]:
                 with self.assertRaisesRegex(RuntimeError, refusal):
-                    Job().source([], kind) | beam.SchemaAwareExternalTransform(IDENTIFIER, service.address, plugin=plugin)
+                    Job().source([], kind) | beam.SchemaAwareExternalTransform(
+                        IDENTIFIER, service.address, plugin=plugin
+                    )
 
 
 class Grants(unittest.TestCase):
@@ -73,7 +75,9 @@ class Grants(unittest.TestCase):
         grant = {"origin": origin, "headers": {"x-key": {"env": "KEY"}}}
         with mock.patch.dict("os.environ", KEY="k3y"), Service(allow={"http": [grant]}) as service, Service() as strict:
             job = Job()
-            replies = Capture(job.source(list("abcdefgh"), str) | WasmDoFn(PLUGINS["enrich"], service=service, **config))
+            replies = Capture(
+                job.source(list("abcdefgh"), str) | WasmDoFn(PLUGINS["enrich"], service=service, **config)
+            )
             job.run()
             self.assertEqual(replies.texts(), [f"{letter} k3y" for letter in "abcdefgh"])
             with self.assertRaisesRegex(RuntimeError, "not in the file that the worker's --allow names"):

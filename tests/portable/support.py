@@ -41,7 +41,10 @@ class Pool(BeamFnExternalWorkerPoolServicer):  # type: ignore[misc]
 if OPTIONS:
     _server = grpc.server(shared_unbounded_instance())
     beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(Pool(), _server)
-    OPTIONS += ["--environment_type=EXTERNAL", f"--environment_config=127.0.0.1:{_server.add_insecure_port('127.0.0.1:0')}"]
+    OPTIONS += [
+        "--environment_type=EXTERNAL",
+        f"--environment_config=127.0.0.1:{_server.add_insecure_port('127.0.0.1:0')}",
+    ]
     _server.start()
 
 
@@ -109,5 +112,3 @@ class Job:
         result = self.pipeline.run()
         result.wait_until_finish()
         return result
-
-
