@@ -16,7 +16,7 @@ fn elements_outputs_windows_and_metrics() {
 
 #[test]
 fn state_timers_and_side_inputs() {
-    PYTHON.passes("keyed", 4);
+    PYTHON.passes("keyed", 5);
 }
 
 #[test]

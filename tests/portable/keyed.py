@@ -94,6 +94,13 @@ class State(unittest.TestCase):
         self.assertEqual((expected[0].count("clock clock"), expected[1]), (1, ["alarm", "alarm"]))
         self.assertEqual(on_beam(events, window.FixedWindows(100)), expected)
 
+    def test_state_that_outgrows_a_workers_memory_goes_to_the_runner_and_comes_back(self) -> None:
+        commands = ["count", "hold 1000000; timer alarm 5", "count"]
+        events: Events = [(f"k{key}", 1, command) for command in commands for key in range(80)]
+        for config in [{}, {"concurrency": 4}]:
+            expected = [f"k{key} {text}" for key in range(80) for text in ("1", "2", "alarm 5")]
+            self.assertEqual(on_beam(events, window.GlobalWindows(), **config), [sorted(expected), []])
+
     def test_an_element_needs_a_key_and_its_id_is_of_the_kind_that_the_step_names(self) -> None:
         job = Job()
         source = job.source([Element(b"id", b"k"), Element(b"id", b"k"), Element(b"id", b""), Element(b"id")], Element)

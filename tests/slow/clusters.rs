@@ -21,7 +21,7 @@ fn with_runner(name: &str, test: impl FnOnce(&Runner, &Service)) {
 
 fn passes_all(runner: &Runner, _: &Service) {
     runner.passes("elements", 6);
-    runner.passes("keyed", 4);
+    runner.passes("keyed", 5);
     runner.keeps_traces_across_its_shuffle();
     assert_eq!(runner.conforms(&[]), 19);
 }

@@ -1,12 +1,14 @@
 //! A plugin as a transform of a stage.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 use dofn_engine::callbacks;
 use dofn_model::{Bundle, Element, Failure};
-use dofn_sandbox::{Cursor, Entry, Kind, PluginStep, Pool, Processed, Seat, SharedBackend, Switch, Task, Wiring};
+use dofn_sandbox::{
+    Cursor, Entry, Finished, Kind, PluginStep, Pool, Processed, Seat, SharedBackend, Switch, Task, Wiring,
+};
 use dofn_telemetry::{Channel, Level, LogLine, Metric, Rejection, StepMetrics, VersionMetrics};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -21,13 +23,15 @@ use crate::proto::{CacheToken, Elements, MonitoringInfo};
 use crate::worker::{Session, metrics};
 
 /// The elements that a pool has or has finished, for each that it runs at once.
-const POOL_AHEAD: usize = 4;
+const POOL_AHEAD: usize = 2;
+/// About the most of a pool's outputs to pass on at once.
+const BUNDLE_BYTES: usize = 1 << 20;
 
 pub(super) struct Step {
     pub plan: Arc<StepPlan>,
     node: usize,
     switch: Arc<Switch>,
-    executor: Executor,
+    executor: Arc<Executor>,
     threads: Handle,
     needs: Arc<Mutex<Needs>>,
     metrics: Arc<VersionMetrics>,
@@ -57,7 +61,8 @@ impl Step {
                 threads.block_on(pool.start()).map(|()| Executor::Pooled(pool))
             }
         };
-        let (executor, needs) = (executor.with_context(|| plan.title())?, Arc::new(Needs::new(plan.clone()).into()));
+        let (executor, needs) =
+            (executor.with_context(|| plan.title())?.into(), Arc::new(Needs::new(plan.clone()).into()));
         Ok(Self { plan: plan.clone(), node, switch, executor, threads, needs, metrics, failures: 0 })
     }
 
@@ -90,58 +95,63 @@ impl Step {
     }
 
     fn run(&mut self, input: &Arc<Bundle>, entry: Entry, run: &mut Run<'_>) -> Result<()> {
+        let (executor, backend) = (self.executor.clone(), SharedBackend::from(self.needs.clone()));
+        let seat = match &*executor {
+            Executor::Own(seat) => seat,
+            Executor::Pooled(pool) => return self.run_at_once(pool, (input, entry), &backend, run),
+        };
         let (mut lineup, mut cursor) = (self.switch.lineup()?, Cursor::new(entry, 0..input.len()));
-        let mut next = 0;
         loop {
-            let backend = self.needs.clone().into();
-            let processed = match &self.executor {
-                Executor::Own(seat) => {
-                    self.threads.block_on(seat.advance(&mut lineup, input, &mut cursor, Some(&backend), run.recorder))
-                }
-                Executor::Pooled(pool) => self.wave(pool, (input, entry), &mut next, run),
+            let attempt = seat.advance(&mut lineup, input, &mut cursor, Some(&backend), run.recorder);
+            let Some(processed) = self.threads.block_on(attempt).with_context(|| self.plan.title())? else {
+                return Ok(());
             };
-            let Some(mut processed) = processed.with_context(|| self.plan.title())? else { return Ok(()) };
-            if entry == Entry::Timers {
-                callbacks::finish(&mut processed, input);
-            }
-            self.reject(input, processed.rejections, run)?;
-            for (output, bundle) in processed.outputs.into_iter().enumerate() {
-                run.emit(self.node, output, &bundle.into())?;
-            }
-            if lock(&self.needs).is_full() {
-                self.save(run)?;
-            }
+            self.pass_on(processed, (input, entry), run)?;
+            self.save_if_full(run)?;
         }
     }
 
-    /// Runs some rows from `next` on at once, but no two with the same state.
-    fn wave(
-        &self,
+    /// Keeps the pool busy, but with no two rows of one key. Results go on as they come.
+    fn run_at_once(
+        &mut self,
         pool: &Arc<Pool>,
         (input, entry): (&Arc<Bundle>, Entry),
-        next: &mut usize,
+        backend: &SharedBackend,
         run: &mut Run<'_>,
-    ) -> Result<Option<Processed>> {
-        let (is_keyed, mut keys) = (self.plan.plugin.description.needs(Kind::is_keyed), HashSet::new());
-        let rows = (*next..input.len()).take(pool.concurrency() * POOL_AHEAD);
-        let ((reply, mut replies), backend) = (mpsc::unbounded_channel(), SharedBackend::from(self.needs.clone()));
-        for row in rows.take_while(|&row| !is_keyed || keys.insert(input.keys.get(row))) {
-            pool.submit(
-                Task { input: input.clone(), row, entry, backend: Some(backend.for_row(row)), number: row },
-                &reply,
-            );
-            *next = row + 1;
+    ) -> Result<()> {
+        let is_keyed = self.plan.plugin.description.needs(Kind::is_keyed);
+        let turn_of = |row: usize| if is_keyed { (input.keys.get(row), 0) } else { (None, row) };
+        let ((reply, mut replies), mut rows) = (mpsc::unbounded_channel(), (0..input.len()).peekable());
+        let (mut running, mut all) = (HashSet::new(), Processed::default());
+        while rows.peek().is_some() || !running.is_empty() {
+            if running.is_empty() {
+                self.save_if_full(run)?;
+            }
+            // State can be saved only with nothing running.
+            while running.len() < POOL_AHEAD * pool.concurrency()
+                && (running.is_empty() || !lock(&self.needs).is_full())
+                && let Some(row) = rows.next_if(|&row| running.insert(turn_of(row)))
+            {
+                let backend = Some(backend.for_row(row));
+                pool.submit(Task { input: input.clone(), row, entry, backend, number: row }, &reply);
+            }
+            let Finished { task, result, spans, .. } = replies.blocking_recv().context("the pool has ended")?;
+            running.remove(&turn_of(task.row));
+            run.recorder.keep(spans);
+            all.append(result.with_context(|| self.plan.title())?);
+            if all.outputs.iter().map(Bundle::bytes).sum::<usize>() >= BUNDLE_BYTES {
+                self.pass_on(std::mem::take(&mut all), (input, entry), run)?;
+            }
         }
-        drop(reply);
-        let mut finished = BTreeMap::new();
-        while let Some(one) = replies.blocking_recv() {
-            run.recorder.keep(one.spans);
-            finished.insert(one.task.row, one.result?);
+        self.pass_on(all, (input, entry), run)
+    }
+
+    fn pass_on(&mut self, mut processed: Processed, (input, entry): (&Bundle, Entry), run: &mut Run<'_>) -> Result<()> {
+        if entry == Entry::Timers {
+            callbacks::finish(&mut processed, input);
         }
-        Ok(finished.into_values().reduce(|mut all, more| {
-            all.append(more);
-            all
-        }))
+        self.reject(input, processed.rejections, run)?;
+        (0..).zip(processed.outputs).try_for_each(|(output, bundle)| run.emit(self.node, output, &bundle.into()))
     }
 
     fn fail_all(
@@ -169,6 +179,11 @@ impl Step {
         }
         self.failures += letters.len();
         run.emit(self.node, 1 + self.plan.plugin.description.outputs.len(), &letters.into())
+    }
+
+    fn save_if_full(&self, run: &Run<'_>) -> Result<()> {
+        let is_full = lock(&self.needs).is_full();
+        if is_full { self.save(run) } else { Ok(()) }
     }
 
     /// Gives the runner the changes to state and timers.
