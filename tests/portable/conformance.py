@@ -80,18 +80,11 @@ def without_time(case: Json) -> Json:
 
 
 def comparable(seen: Seen, message: str | None) -> Any:
-    """`dofn test` does not show the header that an element's context came in."""
-    headers = [header for header in seen.element.headers or [] if header.name != "traceparent"]
-    return (
-        seen.element.value,
-        seen.element.key,
-        headers,
-        seen.time,
-        seen.window,
-        seen.pane.timing,
-        seen.pane.index,
-        message,
-    )
+    """`dofn test` shows neither the spaces in JSON nor the header that an element's context came in."""
+    (value, key, headers, *_), time, bounds, pane = seen
+    value = content({"value": json.loads(value)}, "value") if value and value.startswith(b"{") else value
+    headers = [header for header in headers or [] if header.name != "traceparent"]
+    return (value, key, headers, time, bounds, pane.timing, pane.index, message)
 
 
 class Conformance(unittest.TestCase):

@@ -54,7 +54,7 @@ class Refusals(unittest.TestCase):
             source = Job(config.pop("option", "--job_name=it")).events([])
             source |= beam.WindowInto(config.pop("windows", window.GlobalWindows()))
             with self.subTest(refusal), self.assertRaisesRegex(RuntimeError, f"in .*Step.*{refusal}"):
-                source | "Step" >> WasmDoFn(**{"plugin": PLUGINS["passthrough"]} | config)
+                source | "Step" >> WasmDoFn(config.pop("plugin", PLUGINS["passthrough"]), **config)
 
     def test_the_service_builds_no_folder_and_reads_no_pickles(self) -> None:
         with Service() as service:

@@ -107,7 +107,7 @@ fn trees(all: &HashMap<&str, &Span>, parent: Option<&str>) -> Value {
             .links
             .iter()
             .map(|(ids, attributes)| json!({"trace_id": ids[..32], "span_id": ids[33..], "attributes": attributes}));
-        let mut tree = json!({
+        json!({
             "name": short_name(span),
             "scope": span.scope.split(' ').next().filter(|scope| *scope != "dofn"),
             "kind": (["", "", "server", "client", "producer", "consumer"][span.kind as usize]),
@@ -117,21 +117,19 @@ fn trees(all: &HashMap<&str, &Span>, parent: Option<&str>) -> Value {
             "events": Value::from_iter(events),
             "links": Value::from_iter(links),
             "children": trees(all, Some(&span.span_id)),
-        });
-        tree.as_object_mut()
-            .unwrap()
-            .retain(|_, value| ![json!(null), json!(""), json!([]), json!({})].contains(value));
-        tree
+        })
     };
     let children = all.values().filter(|span| Some(&*span.parent_id).filter(|id| all.contains_key(id)) == parent);
     in_order(&children.map(tree).collect())
 }
 
-/// With each span's siblings in an order that does not depend on time.
+/// Without empty fields, and with each span's siblings in an order that does not depend on time.
 fn in_order(trees: &Value) -> Value {
     let mut trees = trees.as_array().unwrap().clone();
     for tree in &mut trees {
         tree.get_mut("children").into_iter().for_each(|children| *children = in_order(children));
+        let nothing = [json!(null), json!(""), json!([]), json!({})];
+        tree.as_object_mut().unwrap().retain(|_, value| !nothing.contains(value));
         tree.sort_all_objects();
     }
     trees.sort_by_cached_key(Value::to_string);

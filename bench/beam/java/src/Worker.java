@@ -4,7 +4,6 @@ import org.apache.beam.fn.harness.ExternalWorkerService;
 import org.apache.beam.sdk.expansion.service.ExpansionServer;
 import org.apache.beam.sdk.expansion.service.ExpansionService;
 import org.apache.beam.sdk.expansion.service.ExpansionServiceOptions;
-import org.apache.beam.sdk.expansion.service.JavaClassLookupTransformProvider.AllowList;
 import org.apache.beam.sdk.options.PipelineOptionsFactory;
 import org.apache.beam.sdk.options.PortablePipelineOptions;
 import org.apache.beam.sdk.transforms.DoFn;
@@ -38,8 +37,8 @@ public final class Worker extends PTransform<PCollection<byte[]>, PCollection<by
     }
 
     public static void main(String[] arguments) throws Exception {
-        ExpansionServiceOptions options = PipelineOptionsFactory.as(ExpansionServiceOptions.class);
-        options.setJavaClassLookupAllowlist(AllowList.everything());
+        ExpansionServiceOptions options =
+                PipelineOptionsFactory.fromArgs("--javaClassLookupAllowlistFile=*").as(ExpansionServiceOptions.class);
         PortablePipelineOptions environment = options.as(PortablePipelineOptions.class);
         environment.setDefaultEnvironmentType("EXTERNAL");
         environment.setDefaultEnvironmentConfig(new ExternalWorkerService(options).start().getApiServiceDescriptor().getUrl());

@@ -10,7 +10,7 @@ use serde_json::{Map, Number, Value, json};
 use super::{Coder, Reader, millis};
 
 /// Writing a number in decimal takes time in the square of its length.
-const MAX_DECIMAL_BYTES: usize = 1_024;
+const MAX_DECIMAL: usize = 1_024;
 
 fn real(number: f64) -> Value {
     let word = || number.to_string().replace("inf", "Infinity").into();
@@ -36,8 +36,9 @@ impl Coder {
             Self::Instant => reader.instant()?.into(),
             Self::Decimal => {
                 let (scale, digits) = (reader.varint()? as i32, reader.bytes(true)?);
-                ensure!(digits.len() <= MAX_DECIMAL_BYTES, "a decimal has more than {MAX_DECIMAL_BYTES} bytes");
-                BigDecimal::new(BigInt::from_signed_bytes_be(digits), scale.into()).to_string().into()
+                let size = digits.len().max(scale.unsigned_abs() as usize);
+                ensure!(size <= MAX_DECIMAL, "a decimal has more than {MAX_DECIMAL} bytes or places");
+                BigDecimal::new(BigInt::from_signed_bytes_be(digits), scale.into()).to_plain_string().into()
             }
             Self::Window(coder) => match coder.read(reader)? {
                 Window::GLOBAL => Value::Null,
