@@ -9,6 +9,7 @@ mod console;
 mod export;
 mod install;
 mod kafka;
+mod portable;
 mod pubsub;
 mod registry;
 #[expect(dead_code)]

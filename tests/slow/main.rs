@@ -3,6 +3,9 @@
 #[expect(dead_code)]
 #[path = "../full/kafka/broker.rs"]
 mod broker;
+mod clusters;
+#[path = "../full/collector.rs"]
+mod collector;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod endurance;

@@ -6,6 +6,7 @@
 
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
+pub mod callbacks;
 mod checkpoint;
 mod connector;
 mod deploy;
@@ -35,3 +36,4 @@ pub use plugins::Plugins;
 pub use registry::{Registry, Setup, StepType};
 pub use run::{Batch, ClosedPipe, Ending, Feed, JobError};
 pub use step::StepInfo;
+pub use transforms::DoFnConfig;

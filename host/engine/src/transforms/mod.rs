@@ -19,6 +19,7 @@ use dofn_telemetry::{Logs, Tracing};
 use serde::Deserialize;
 use tokio::runtime::Handle;
 
+pub use self::do_fn::DoFnConfig;
 pub(crate) use self::do_fn::{Relayed, deliver};
 pub(crate) use self::group::{Groups, Parts};
 pub(crate) use self::side_input::{SideInput, View};
@@ -30,7 +31,7 @@ use crate::{Plan, Registry, Setup};
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.source("Create", create::Create::new).takes::<create::Config>();
-    registry.add("DoFn", do_fn::plan).takes::<do_fn::Config>().takes::<SideInputs>();
+    registry.add("DoFn", do_fn::plan).takes::<do_fn::DoFnConfig>().takes::<SideInputs>();
     registry.transform("Flatten", |setup| no_config(setup).map(|()| flatten::Flatten));
     registry.transform("LogForTesting", log_for_testing::LogForTesting::new).takes::<log_for_testing::Config>();
     registry.add("Redistribute", |setup| no_config(setup).map(|()| Role::Shuffle));
