@@ -119,7 +119,7 @@ fn an_envelope_that_is_taken_is_written_and_read_back_the_same() {
 fn fields_times_units_and_contexts() {
     let mut picker = Picker::default();
     ["a", "b.c", "é"].iter().for_each(|name| _ = picker.add(name));
-    fuzz(&[r#"{"a":"\u0041","x":[{"a":1}],"B":{"c":-1.5e3},"é":null}"#], 500_000, |text| {
+    fuzz(&[r#"{"a":"\u0041","x":[{"a":1}],"B":{"c":-1.5e3},"É":null}"#], 500_000, |text| {
         picker.pick(text, &mut Vec::new()).is_ok()
     });
     fuzz(&["2026-09-21T14:13:20.5+02:00", "1790000000000.25", "1m 30s", "256MiB"], 500_000, |text| {

@@ -21,6 +21,7 @@ pub fn pack(binary: &Path, folder: &Path) -> Result<()> {
     };
     let (name, info) = (format!("dofn-{VERSION}-{platform}"), format!("wheel/dofn-{VERSION}.dist-info"));
     let crates = String::from_iter(licences::of_binary()?.iter().map(|(name, licence)| format!("{name}: {licence}\n")));
+    let crates = format!("dofn is built from these crates, unchanged. Cargo's registry has their source.\n\n{crates}");
     for (documents, programs) in [(&name, name.clone()), (&info, format!("wheel/dofn-{VERSION}.data/scripts"))] {
         put(format!("{documents}/LICENSE"), &fs::read(root().join("LICENSE"))?)?;
         put(format!("{documents}/CRATES"), crates.as_bytes())?;

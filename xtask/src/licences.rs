@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use spdx::{Expression, ParseMode};
 use xtask::{cargo, output};
 
+/// CDDL and MPL bind only their own files, which are used unchanged. They ask that a binary say where those are.
 const ALLOWED: &[&str] = &[
     "0BSD",
     "Apache-2.0",
@@ -13,6 +14,7 @@ const ALLOWED: &[&str] = &[
     "BSD-3-Clause",
     "BSL-1.0",
     "CC0-1.0",
+    "CDDL-1.0",
     "CDLA-Permissive-2.0",
     "ISC",
     "MIT",

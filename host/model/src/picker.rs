@@ -97,10 +97,12 @@ fn not_an_object(cause: String) -> String {
 }
 
 fn search<'a>(fields: BTreeMap<String, &'a RawValue>, path: &str) -> Result<&'a str, String> {
-    let inner = path.split_once('.').and_then(|(first, rest)| Some((fields.get(first)?, rest)));
-    let mut in_any_case = fields.iter().filter(|(name, _)| name.eq_ignore_ascii_case(path)).map(|(_, value)| value);
-    let only_spelling = in_any_case.next().filter(|_| in_any_case.next().is_none());
-    match (fields.get(path).or(only_spelling), inner) {
+    let field = |wanted: &str| {
+        let lower = wanted.to_lowercase();
+        let mut in_any_case = fields.iter().filter(|(name, _)| name.to_lowercase() == lower).map(|(_, value)| value);
+        fields.get(wanted).or_else(|| in_any_case.next().filter(|_| in_any_case.next().is_none()))
+    };
+    match (field(path), path.split_once('.').and_then(|(first, rest)| Some((field(first)?, rest)))) {
         (Some(found), _) => Ok(found.get()),
         (None, Some((inner, rest))) => search(serde_json::from_str(inner.get()).unwrap_or_default(), rest),
         (None, None) => {
