@@ -1,21 +1,21 @@
 //! Scoring from topic to topic, against Kafka Streams; and what that adds to the latency of a plain loop.
 
 use std::cell::Cell;
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 use xtask::{output, root};
 
 use crate::Options;
 use crate::digest::Digest;
 use crate::dofn::{Runner, Sampling};
-use crate::measure::{Cost, Trial, measure_until, median, terminate};
+use crate::measure::{Cost, Trial, measure_until, median};
 use crate::report::Target::{AtLeast, AtMost, Under};
 use crate::report::{RATIO, Report, Unit};
 use crate::scratch::Scratch;
+use crate::service::Service;
 use crate::transactions::{Input, Transaction};
 
 const INPUT: &str = "transactions";
@@ -33,14 +33,6 @@ const SETTINGS: [Setting; 3] = [
     Setting { name: "exactly once", is_traced: false, is_exactly_once: true },
 ];
 
-struct Broker(Child);
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        let _ = terminate(self.0.id()).map(|()| self.0.wait());
-    }
-}
-
 struct Bench<'a> {
     dofn: Runner<'a>,
     scratch: &'a Scratch,
@@ -51,14 +43,12 @@ struct Bench<'a> {
 }
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (scratch, mut service) = (Scratch::create()?, xtask::cargo(&["xtask", "service", "kafka", "--port=0"])?);
-    let mut broker = Broker(service.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
-    let ready = BufReader::new(broker.0.stdout.take().context("no pipe")?).lines().next();
+    let (scratch, broker) = (Scratch::create()?, Service::start("kafka")?);
     let bench = Bench {
         dofn: Runner::new(options, &scratch)?,
         scratch: &scratch,
         input: Input::generate(scratch.path("transactions.jsonl"), options.records / 2)?,
-        servers: ready.context("`cargo xtask service kafka` failed")??.replace("ready ", ""),
+        servers: broker.address.clone(),
         class_path: xtask::java::compile(&root().join("bench/kafka"))?,
         topics: Cell::new(0),
     };

@@ -5,6 +5,7 @@ mod calls;
 mod console;
 mod digest;
 mod dofn;
+mod job;
 mod kafka;
 mod keyed;
 mod languages;
@@ -14,6 +15,8 @@ mod receiver;
 mod report;
 mod score;
 mod scratch;
+mod service;
+mod steps;
 mod swap;
 mod transactions;
 
@@ -49,6 +52,8 @@ enum Benchmark {
     Score(score::Selection),
     /// The same over records of other shapes and sizes
     Shapes,
+    /// Each other source, sink, transform and capability, at two sizes
+    Steps(steps::Selection),
     /// Windows, groupings, state and checkpoints
     Keyed(keyed::Selection),
     /// HTTP calls from a plugin, to a slow server and to a fast one
@@ -77,6 +82,7 @@ fn run(options: &Options) -> Result<()> {
     let all = [
         Benchmark::Score(Default::default()),
         Benchmark::Shapes,
+        Benchmark::Steps(Default::default()),
         Benchmark::Keyed(Default::default()),
         Benchmark::Calls,
         Benchmark::Languages(Default::default()),
@@ -90,6 +96,7 @@ fn run(options: &Options) -> Result<()> {
         let result = match benchmark {
             Benchmark::Score(selection) => score::run(options, selection, &mut report),
             Benchmark::Shapes => score::shapes::run(options, &mut report),
+            Benchmark::Steps(selection) => steps::run(options, selection, &mut report),
             Benchmark::Keyed(selection) => keyed::run(options, selection, &mut report),
             Benchmark::Beam => beam::run(options, &mut report),
             Benchmark::Calls => calls::run(options, &mut report),

@@ -10,12 +10,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::digest::Digest;
 use crate::scratch::write_synced;
 
+pub const CSV_HEADER: &str = "id,account,amount,country,ts";
 const SEED: u64 = 1;
 const ACCOUNTS: u64 = 1000;
 const FIRST_MILLISECOND: u64 = 1_790_000_000_000;
 const MILLISECONDS_APART: u64 = 250;
 const COUNTRIES: &[&str] = &["US", "US", "US", "US", "US", "US", "GB", "DE", "FR", "BR", "IN", "JP"];
-const MERCHANTS: &[&str] = &["books", "cafe", "fuel", "games", "hotel", "market", "taxi", "toys"];
+pub const MERCHANTS: &[&str] = &["books", "cafe", "fuel", "games", "hotel", "market", "taxi", "toys"];
 const CHANNELS: &[&str] = &["app", "pos", "web"];
 
 /// Displays as a JSON line of about 120 bytes.
@@ -59,6 +60,19 @@ impl Transaction {
         fmt::from_fn(move |out| {
             write!(out, r#"{{"id":"tx-{number}","account":"acct-{account}","score":{score},"ts":{millisecond}}}"#)
         })
+    }
+
+    /// As a row under [`CSV_HEADER`].
+    pub fn csv(&self) -> String {
+        let Self { number, account, cents, country, millisecond, .. } = self;
+        format!("tx-{number},acct-{account},{}.{:02},{country},{millisecond}", cents / 100, cents % 100)
+    }
+
+    /// What `join-side-input` gives, if each merchant's category is its name in capitals.
+    pub fn joined(&self) -> String {
+        let Self { number, merchant, .. } = self;
+        let (amount, category) = (self.cents as f64 / 100.0, merchant.to_uppercase());
+        format!(r#"{{"id":"tx-{number}","merchant":"{merchant}","amount":{amount:?},"category":"{category}"}}"#)
     }
 }
 

@@ -83,6 +83,9 @@ class Grants(unittest.TestCase):
             with self.assertRaisesRegex(RuntimeError, "not in the file that the worker's --allow names"):
                 Job().source([], str) | WasmDoFn(PLUGINS["enrich"], service=strict, **config)
 
+            with self.assertRaisesRegex(RuntimeError, "only for a step whose `token`"):
+                Job().source([], str) | WasmDoFn(PLUGINS["enrich"], service=service.address, **config)
+
             # A pipeline need not come from the worker's own expansion service.
             with Service(f"--environment=external={strict.address}") as lenient:
                 job = Job()

@@ -1,6 +1,5 @@
 //! Calls out of a plugin, to scripted servers on loopback.
 
-mod agent;
 mod concurrency;
 mod grants;
 mod grpc;

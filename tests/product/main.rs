@@ -1,6 +1,5 @@
 //! The tests of the `dofn` command that need nothing but Rust.
 
-mod authoring;
 mod calls;
 mod cases;
 mod checkpoints;
@@ -10,13 +9,11 @@ mod commands;
 mod console;
 mod contract;
 mod csv;
-mod docs;
 mod envelopes;
 mod examples;
 mod export;
 mod failures;
 mod files;
-mod fuzzing;
 mod graph;
 mod group_spans;
 mod groups;
@@ -41,7 +38,8 @@ use dofn_tests::root;
 #[test]
 fn every_guest_has_a_test() {
     let entries = |folder| root().join(folder).read_dir().unwrap().map(Result::unwrap);
-    let tests: String = entries("tests/product").filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+    let files = entries("tests/product").chain(entries("tests/full"));
+    let tests: String = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
     for guest in entries("tests/guests") {
         assert!(tests.contains(&format!("do_fn({:?})", guest.file_name())), "no test runs {}", guest.path().display());
     }

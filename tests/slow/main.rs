@@ -9,7 +9,7 @@ mod collector;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod endurance;
-#[path = "../product/fuzzing.rs"]
+#[path = "../full/fuzzing.rs"]
 mod fuzzing;
 #[cfg(target_os = "linux")]
 mod languages;

@@ -30,7 +30,9 @@ fn rust() -> Result<()> {
     run(&mut cargo(&["fmt", "--all", "--check"])?)?;
     // `--all-targets` leaves out the suites that a plain `cargo test` does not run.
     for targets in ["--all-targets", "--test=*"] {
-        run(&mut cargo(&["clippy", "--workspace", "--all-features", "--locked", targets, "--", "-D", "warnings"])?)?;
+        // In the tests' profile, whose macros and C libraries are built already.
+        let mut clippy = crate::cargo_with(crate::TESTED, "clippy")?;
+        run(clippy.args(["--workspace", "--all-features", targets, "--", "-D", "warnings"]))?;
     }
     Ok(())
 }
@@ -40,10 +42,13 @@ fn go() -> Result<()> {
     ensure!(changes.is_empty(), "gofmt would make these changes:\n{changes}");
     for module in folders_with("go.mod")? {
         let mut vet = Command::new("go");
-        if !module.starts_with(root().join("tests/services")) {
+        vet.arg("vet");
+        if module.starts_with(root().join("tests/services")) {
+            vet.arg(crate::services::NO_INLINING);
+        } else {
             vet.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
         }
-        run(vet.args(["vet", "./..."]).current_dir(&module))?;
+        run(vet.arg("./...").current_dir(&module))?;
     }
     Ok(())
 }

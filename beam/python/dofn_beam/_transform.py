@@ -60,8 +60,11 @@ class WasmDoFn(beam.PTransform):  # type: ignore[misc]
             raise ValueError("on Beam, a side input cannot be called `input`")
         service = self._service or _shared_service(self._config.get("allow", "null"))
         own = {"name": self.label, "wasm": _read(self._plugin), "after_shuffle": _shuffle_before(main)}
+        address, token = (
+            (service, os.environ.get("DOFN_BEAM_TOKEN")) if isinstance(service, str) else (service.address, service.token)
+        )
+        own["token"] = token if "allow" in self._config else None
         config = {key: value for key, value in (self._config | own).items() if value is not None}
-        address = service if isinstance(service, str) else service.address
         transform = beam.SchemaAwareExternalTransform(_IDENTIFIER, address, plugin=self._plugin, **config)
 
         inputs = {name: _portable(name, each) for name, each in {"input": main, **self._side_inputs}.items()}

@@ -3,7 +3,6 @@
 //! Every input is seeded, and every expected output is worked out here, in little memory: see [`Cost`].
 
 mod event_time;
-mod job;
 mod nexmark;
 mod payments;
 mod words;
@@ -15,12 +14,12 @@ use clap::{Args, ValueEnum};
 
 use crate::Options;
 use crate::dofn::Runner;
+use crate::job::{Job, Pipeline};
 use crate::measure::{Cost, Trial};
 use crate::peers::Flink;
 use crate::report::Target::{AtLeast, AtMost, Under};
 use crate::report::{PERCENT, RATIO, Report, Unit};
 use crate::scratch::Scratch;
-use job::{Job, Pipeline};
 use payments::Payments;
 
 const FEW_KEYS: u64 = 1000;

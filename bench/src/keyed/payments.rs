@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::event_time::{self, FIRST_MILLISECOND, Timed, Windows, disordered};
-use super::job::{Job, plugin_step};
 use crate::digest::Digest;
+use crate::job::{Job, plugin_step};
 use crate::scratch::Scratch;
 
 /// A prime above any number of accounts, so that its multiples reach them all, in a scattered order.

@@ -6,8 +6,8 @@ use anyhow::Result;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::job::{Job, plugin_step};
 use crate::digest::Digest;
+use crate::job::{Job, plugin_step};
 use crate::scratch::Scratch;
 
 /// There are two to this power words, less one.

@@ -47,6 +47,16 @@ impl<'a> Dofn<'a> {
         Ok(cost)
     }
 
+    /// The score workload in a program that embeds the host, and takes a pipeline file.
+    pub fn score_in(&self, program: &Path, input: &Input) -> Result<Cost> {
+        let (output, mut command) = (self.scratch.fresh_output()?.join("scores.jsonl"), Command::new(program));
+        command.arg(self.runner.pipeline("pipeline", &chain("ReadFromJson", &input.path, step(INVESTIGATE), &output))?);
+        command.env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", self.runner.endpoint()).stdout(Stdio::null());
+        let cost = self.runner.measure(&mut command)?;
+        self.runner.check_spans(input.records(), Sampling::Default, SPANS_PER_ELEMENT..=SPANS_PER_ELEMENT)?;
+        Digest::of_files([output])?.check_in_order(&input.scored).map(|()| cost)
+    }
+
     /// The score workload over a path or glob. The count of spans vouches that about `records` elements went through.
     pub fn score_files(
         &self,

@@ -45,6 +45,8 @@ enum Part {
     Native,
     /// The same job in Flink, which needs Java and Maven
     Flink,
+    /// The same job through the Rust library, against the command
+    Library,
     /// Memory at ten times the input
     Memory,
     /// The CPU time for an element of a plugin that does nothing
@@ -71,6 +73,7 @@ pub fn run(options: &Options, selection: &Selection, report: &mut Report) -> Res
     for &part in Part::value_variants().iter().filter(|&&part| bench.wants(part)) {
         match part {
             Part::Dofn | Part::Native | Part::Flink => {}
+            Part::Library => bench.library(report)?,
             Part::Memory => bench.memory(report)?,
             Part::Passthrough => bench.passthrough(report)?,
             Part::Tracing => bench.tracing(report)?,
@@ -125,13 +128,34 @@ impl Bench<'_> {
 
         let cost_of = |name| Some(costs[trials.iter().position(|trial| trial.0 == name)?]);
         let Some(dofn) = cost_of("dofn") else { return Ok(()) };
-        for (peer, target) in [("Flink", 2.5), ("native Rust", 0.5)] {
+        for (peer, target) in [("Flink", 3.0), ("native Rust", 0.67)] {
             if let Some(cost) = cost_of(peer) {
                 let speed = cost.wall_seconds / dofn.wall_seconds;
                 report.figure(&format!("Speed against {peer}"), speed, RATIO, AtLeast(target));
             }
         }
         report.figure("Peak memory", dofn.peak_megabytes, MEGABYTES, Under(150.0));
+        Ok(())
+    }
+
+    fn library(&self, report: &mut Report) -> Result<()> {
+        self.dofn.warm_up(INVESTIGATE)?;
+        // With the command's package, so that the two share their dependencies' features.
+        xtask::run(&mut xtask::cargo(&[
+            "build",
+            "--release",
+            "--locked",
+            "--package=dofn-cli",
+            "--package=embedded",
+        ])?)?;
+        let (input, program) = (self.input()?, xtask::binary("release", "embedded")?);
+        let trials: [Trial; 2] = [
+            ("dofn, the command", &|| self.dofn.score(input, Sampling::Default)),
+            ("dofn, the library", &|| self.dofn.score_in(&program, input)),
+        ];
+        let costs = report.compare(input.records(), from_ref(&input.path), &trials)?;
+        let speed = costs[0].wall_seconds / costs[1].wall_seconds;
+        report.figure("The library's speed against the command", speed, RATIO, AtLeast(0.9));
         Ok(())
     }
 
@@ -180,7 +204,7 @@ impl Bench<'_> {
         ];
         let costs = report.compare(input.records(), from_ref(&input.path), &trials)?;
         let added = 100.0 * (costs[1].cpu_seconds / costs[0].cpu_seconds - 1.0);
-        report.figure("CPU time that 1% tracing adds", added, PERCENT, AtMost(8.0));
+        report.figure("CPU time that 1% tracing adds", added, PERCENT, AtMost(5.0));
         Ok(())
     }
 

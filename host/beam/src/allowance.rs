@@ -5,15 +5,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use dofn_model::pipeline::Node;
 use dofn_sandbox::{Grants, Policy};
 use serde_json::{Map, Value};
+use subtle::ConstantTimeEq;
 
 /// Grants in the shape of a step's `allow`. The default is none.
 #[derive(Default)]
 pub struct Allowance {
     grants: Value,
+    /// Without one, whoever can connect gets them, even another user of the machine.
+    token: Option<String>,
 }
 
 /// The grants of one kind, each with what a step calls it.
@@ -28,16 +31,19 @@ fn named<'a>(kind: &str, grants: &'a Value) -> Vec<(&'a str, &'a Value)> {
 }
 
 impl Allowance {
-    /// Reads a YAML file, whose paths are relative to the working directory, and checks its secrets.
-    pub fn read(file: &Path) -> Result<Self> {
+    /// Reads a YAML file, whose paths are relative to the working directory, and checks its secrets. With a `token`, only
+    /// the steps that have it get any grant.
+    pub fn read(file: &Path, token: Option<String>) -> Result<Self> {
         let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
         let read = Node::parse(&text, &|name| std::env::var(name).ok())
             .and_then(|node| Grants::read(&node, Path::new(""), Policy::default()).and_then(|_| node.read()));
-        Ok(Self { grants: read.map_err(|error| anyhow!("{}:{}: {error}", file.display(), error.line))? })
+        Ok(Self { grants: read.map_err(|error| anyhow!("{}:{}: {error}", file.display(), error.line))?, token })
     }
 
     /// The `allow` that a step gets for the one that it asks for.
-    pub(crate) fn pick(&self, asked: &Value) -> Result<Node> {
+    pub(crate) fn pick(&self, asked: &Value, token: &str) -> Result<Node> {
+        let is_known = self.token.as_ref().is_none_or(|own| own.as_bytes().ct_eq(token.as_bytes()).into());
+        ensure!(is_known, "the worker has grants only for a step whose `token` is its DOFN_BEAM_TOKEN");
         let mut picked = Map::new();
         for (kind, grants) in asked.as_object().context("`allow` must be a mapping")? {
             let offered = named(kind, &self.grants[kind]);
@@ -63,9 +69,9 @@ mod tests {
     fn a_step_gets_only_the_workers_grants_that_it_names() {
         let secret = json!({"origin": "https://b", "headers": {"x-key": {"env": "KEY"}}});
         let grants = json!({"http": ["https://a", secret], "sql": {"db": {"postgres": "URL"}}, "env": "HOME"});
-        let allowance = Allowance { grants };
+        let allowance = Allowance { grants, token: None };
         let pick =
-            |asked| allowance.pick(&asked).map(|node| node.read::<Value>().unwrap()).map_err(|it| it.to_string());
+            |asked| allowance.pick(&asked, "").map(|node| node.read::<Value>().unwrap()).map_err(|it| it.to_string());
 
         let picked = pick(json!({"http": "https://b", "sql": ["db"]}));
         assert_eq!(picked, Ok(json!({"http": [secret], "sql": {"db": {"postgres": "URL"}}})));

@@ -104,7 +104,8 @@ impl Host {
         plugin: &Plugin,
     ) -> Result<(StepSettings, Option<usize>)> {
         let asked = spec.config.get("allow").filter(|allow| **allow != Value::Null);
-        let allow = asked.map(|asked| self.allowance.pick(asked)).transpose()?;
+        let allow =
+            asked.map(|asked| self.allowance.pick(asked, spec.token.as_deref().unwrap_or_default())).transpose()?;
         Ok(config.grant(&spec.name, allow.as_ref(), Path::new(""), &plugin.description)?)
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Spec {
     pub config: Value,
     pub error_output: Option<String>,
     pub element_ids: Option<ElementIds>,
+    /// What the worker may ask for before it grants anything.
+    pub token: Option<String>,
     /// Empty if the workers pull it.
     #[serde(skip)]
     pub wasm: Bytes,

@@ -22,6 +22,9 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Args, FromArgMatches};
 use xtask::{cannot_start, output, root, target_dir};
 
+/// The servers are large, and no test needs them to be quick. The linter shares their build if it has the same flags.
+pub const NO_INLINING: &str = "-gcflags=all=-l";
+
 const SERVICES: &[Service] = &[
     changes::SERVICE,
     collector::SERVICE,
@@ -61,7 +64,7 @@ struct Launch {
 fn build_go(name: &str, package: &str) -> Result<PathBuf> {
     let (program, mut go) = (target_dir()?.join("services").join(name), Command::new("go"));
     go.current_dir(root().join("tests/services").join(name));
-    output(go.args(["build", "-buildvcs=false", "-o"]).arg(&program).arg(package))?;
+    output(go.args(["build", "-buildvcs=false", NO_INLINING, "-o"]).arg(&program).arg(package))?;
     Ok(program)
 }
 

@@ -10,8 +10,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::event_time::{Timed, Windows, combine, disordered, duration, source};
-use super::job::{Job, plugin_step};
 use crate::digest::Digest;
+use crate::job::{Job, plugin_step};
 use crate::scratch::Scratch;
 use events::{AUCTIONS_IN_A_ROUND, Bid, auctions, bids, persons};
 

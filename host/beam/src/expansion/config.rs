@@ -26,6 +26,7 @@ pub(super) fn schema() -> Schema {
         ("name", optional(STRING), "The step's name in spans, logs and dead letters."),
         ("params", optional(STRING), "A JSON object for the plugin's setup."),
         ("allow", optional(STRING), "A JSON object: which of the worker's grants the plugin gets."),
+        ("token", optional(STRING), "The worker's DOFN_BEAM_TOKEN, if it has one and the step has `allow`."),
         ("limits", optional(STRING), "A JSON object of limits on memory, time and sizes."),
         ("error_handling", error_handling, "Without it, an element that fails fails its bundle."),
         ("concurrency", optional(INT64), "The elements of a bundle in flight, for a plugin that calls out."),
@@ -43,6 +44,7 @@ pub(super) fn schema() -> Schema {
 struct Own {
     wasm: Option<String>,
     name: Option<String>,
+    token: Option<String>,
     error_handling: Option<ErrorHandling>,
     element_ids: Option<ElementIds>,
     after_shuffle: Option<String>,
@@ -68,9 +70,9 @@ impl Expander<'_> {
                 *value = serde_json::from_str(text).with_context(|| format!("`{key}` is not JSON"))?;
             }
         }
-        let own = ["wasm", "name", "error_handling", "element_ids", "after_shuffle"];
+        let own = ["wasm", "name", "token", "error_handling", "element_ids", "after_shuffle"];
         let own: Value = own.into_iter().filter_map(|key| config.remove_entry(key)).collect();
-        let Own { wasm, name, error_handling, element_ids, after_shuffle } = Node::from(own).read()?;
+        let Own { wasm, name, token, error_handling, element_ids, after_shuffle } = Node::from(own).read()?;
         if error_handling.as_ref().and_then(|it| it.threshold).is_some_and(|threshold| threshold != 1.0) {
             bail!("no worker sees all the elements, so none can check `error_handling.threshold`; leave it out");
         }
@@ -88,6 +90,7 @@ impl Expander<'_> {
             config: config.into(),
             error_output: error_handling.map(|it| it.output),
             element_ids,
+            token,
             wasm: wasm.into(),
         })
     }

@@ -105,7 +105,9 @@ impl Beam {
         let exporter = Exporter::start(&settings, Box::new(|message| terminal::warning(&message)))?;
         let tracing = Tracing::new(settings.sampler, exporter.as_ref().map(Exporter::queue));
         let write = Arc::new(|lines: &[LogLine]| lines.iter().for_each(|line| terminal::write(&line.to_string())));
-        let allowance = options.allow.as_deref().map(Allowance::read).transpose()?.unwrap_or_default();
+        let token = std::env::var("DOFN_BEAM_TOKEN").ok();
+        let allowance =
+            options.allow.as_deref().map(|file| Allowance::read(file, token)).transpose()?.unwrap_or_default();
         let host = Host::new(super::plugins()?, allowance, tracing, Logs { threshold: options.log_level, write })?;
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;

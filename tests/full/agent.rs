@@ -5,7 +5,7 @@ use std::fs;
 
 use dofn_tests::*;
 
-use super::server::{Reply, Seen, Server};
+use crate::server::{Reply, Seen, Server};
 
 /// It calls the tool that a prompt's first word names, if that ends in `!`, and otherwise repeats what it last read.
 fn model(seen: &Seen) -> Reply {

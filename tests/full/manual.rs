@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use dofn_tests::*;
 
-use crate::calls::server::{Reply, Server};
+use crate::server::{Reply, Server};
 
 #[test]
 fn the_examples_print_what_the_manual_shows() {
