@@ -198,10 +198,12 @@ impl Bench<'_> {
     fn tracing(&self, report: &mut Report) -> Result<()> {
         self.dofn.warm_up(INVESTIGATE)?;
         let input = self.input()?;
-        let trials: [Trial; 2] = [
-            ("dofn, tracing off", &|| self.dofn.score(input, Sampling::Off)),
-            ("dofn, 1% traced", &|| self.dofn.score(input, Sampling::Default)),
-        ];
+        // What the kernel takes for a new file varies by more than tracing costs, so only untimed runs write one.
+        [Sampling::Off, Sampling::Default].into_iter().try_for_each(|it| self.dofn.score(input, it).map(drop))?;
+        self.scratch.fresh_output()?;
+        let run = |sampling| self.dofn.score_files(INVESTIGATE, &input.path, self.records, NOWHERE.as_ref(), sampling);
+        let trials: [Trial; 2] =
+            [("dofn, tracing off", &|| run(Sampling::Off)), ("dofn, 1% traced", &|| run(Sampling::Default))];
         let costs = report.compare(input.records(), from_ref(&input.path), &trials)?;
         let added = 100.0 * (costs[1].cpu_seconds / costs[0].cpu_seconds - 1.0);
         report.figure("CPU time that 1% tracing adds", added, PERCENT, AtMost(5.0));

@@ -1,9 +1,9 @@
 //! HTTP. A request and its reply are held whole, so that the one can be sent again and the other checked.
 
 use std::cell::RefCell;
-use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use dofn_telemetry::retry_after;
 use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
@@ -54,12 +54,6 @@ fn redacted(url: &Url) -> String {
         .map(|pair| pair.split_once('=').map_or("REDACTED".into(), |(name, _)| format!("{name}=REDACTED")))
         .collect();
     clip(&format!("{}{}{}", &url[..Position::AfterPath], if pairs.is_empty() { "" } else { "?" }, pairs.join("&")))
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
 }
 
 impl Outgoing {
@@ -177,14 +171,5 @@ mod tests {
         let shown = |url| redacted(&parse_url(url).unwrap());
         assert_eq!(shown("https://a.example/b?key=1=2&token#part"), "https://a.example/b?key=REDACTED&REDACTED");
         assert_eq!(shown("https://a.example:8443"), "https://a.example:8443/");
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let wait = |text: &str| retry_after(&HeaderMap::from_iter([(header::RETRY_AFTER, text.parse().unwrap())]));
-        assert_eq!(wait("2"), Some(Duration::from_secs(2)));
-        let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(30));
-        assert!((25..=30).contains(&wait(&date).unwrap().as_secs()));
-        assert!(["-1", "NaN", "soon", "Sun, 06 Nov 1994 08:49:37 GMT"].iter().all(|text| wait(text).is_none()));
     }
 }

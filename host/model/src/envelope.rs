@@ -46,8 +46,11 @@ struct BinaryHeader {
     base64: String,
 }
 
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
 #[derive(Default)]
-struct HeaderList<'a>(Vec<(String, &'a RawValue)>);
+struct HeaderList<'a>(Vec<(Name<'a>, &'a RawValue)>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for HeaderList<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -116,7 +119,7 @@ pub fn decode(text: &[u8], line: u64, bundle: &mut Bundle) -> Result<(), String>
     let list = envelope.headers.unwrap_or_default().0;
     let values = list.iter().map(|(_, value)| header_value(value)).collect::<Result<Vec<_>, _>>()?;
     let mut headers = HeaderColumn::default();
-    headers.put(0, list.iter().zip(&values).map(|((name, _), value)| (name.as_bytes(), value.as_deref())));
+    headers.put(0, list.iter().zip(&values).map(|((name, _), value)| (name.0.as_bytes(), value.as_deref())));
     let window = match envelope.window {
         Some(Interval { start, end }) => Window { start: instant(start)?, end: instant(end)? },
         None => Window::GLOBAL,
@@ -171,7 +174,7 @@ fn embeds(value: &[u8]) -> bool {
         && value != b"null"
         && value.trim_ascii().len() == value.len()
         && !json::has_breaks(value)
-        && json::check(value).is_ok()
+        && str::from_utf8(value).is_ok_and(json::is_valid)
 }
 
 fn write_headers(fields: &mut Fields<'_>, element: &Element<'_>) {

@@ -9,6 +9,15 @@ pub fn check(bytes: &[u8]) -> Result<(), String> {
     serde_json::from_str::<IgnoredAny>(text(bytes)?).map(drop).map_err(|error| describe(&error))
 }
 
+/// As [`check`], for text that may well not be JSON: making the parser's error costs more than all the rest.
+pub fn is_valid(text: &str) -> bool {
+    let may_be_json = match text.as_bytes().trim_ascii() {
+        [b'{' | b'[' | b'"' | b'-' | b'0'..=b'9', ..] => true,
+        word => matches!(word, b"true" | b"false" | b"null"),
+    };
+    may_be_json && serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
 /// The bytes as text, which JSON must be.
 pub fn text(bytes: &[u8]) -> Result<&str, String> {
     str::from_utf8(bytes).map_err(|error| format!("byte {} is not UTF-8", error.valid_up_to() + 1))
@@ -33,10 +42,7 @@ pub fn unquote(json: &str) -> Result<Option<Cow<'_, str>>, String> {
 #[must_use]
 pub fn embed(out: &mut Vec<u8>, value: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(value) else { return false };
-    // Making the parser's error costs more than all the rest.
-    let may_be_json =
-        matches!(value.trim_ascii_start(), [b'{' | b'[' | b'"' | b'-' | b'0'..=b'9' | b't' | b'f' | b'n', ..]);
-    if !may_be_json || serde_json::from_str::<IgnoredAny>(text).is_err() {
+    if !is_valid(text) {
         write(out, text);
         return true;
     }

@@ -5,6 +5,7 @@
 mod example;
 mod export;
 pub mod grpc;
+mod load;
 mod logs;
 mod metrics;
 mod plugin_metrics;
@@ -17,7 +18,7 @@ mod traces;
 mod version;
 
 pub use export::{
-    ExportReport, Exporter, LogQueue, SignalExporter, SpanQueue, google_credentials_path, install_crypto,
+    ExportReport, Exporter, LogQueue, SignalExporter, SpanQueue, google_credentials_path, install_crypto, retry_after,
 };
 pub use logs::{Channel, Level, LogLine, LogWriter, Logs, Printable};
 pub use metrics::{Counter, Flow, Gauge, Running, StepMetrics, Stopwatch, WallTime};

@@ -267,13 +267,12 @@ impl Recorder {
             return;
         }
         let next = Vec::with_capacity(self.spans.len().min(BATCH));
-        let (spans, store) = (std::mem::replace(&mut self.spans, next), self.tracing.store.get());
-        match &self.tracing.queue {
-            Some(queue) => {
-                store.inspect(|store| store.add(spans.clone()));
-                queue.push(spans).await;
-            }
-            None => store.into_iter().zip([spans]).for_each(|(store, spans)| store.add(spans)),
+        let spans = std::mem::replace(&mut self.spans, next);
+        if let Some(queue) = &self.tracing.queue {
+            queue.push(&spans).await;
+        }
+        if let Some(store) = self.tracing.store.get() {
+            store.add(spans);
         }
     }
 

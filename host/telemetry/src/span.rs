@@ -1,14 +1,12 @@
-//! A span as plain data, cheap to make on a worker. The exporter turns it into the SDK's form on its own thread.
+//! A span as plain data, cheap to make on a worker.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use dofn_model::TraceContext;
-use opentelemetry::trace::{Event, Link, SpanKind, Status};
-use opentelemetry::{InstrumentationScope, KeyValue};
-
-use crate::export::span_context;
+use opentelemetry::trace::{Event, Link, SpanContext, SpanKind, Status, TraceState};
+use opentelemetry::{InstrumentationScope, KeyValue, TraceFlags};
 
 /// The attributes that the host puts on every span of one step: `dofn.step` and, for a plugin, `dofn.plugin.*`.
 pub type Attribution = &'static [KeyValue];
@@ -66,7 +64,10 @@ impl Span {
 
     /// Relates it to another span.
     pub fn add_link(&mut self, target: &TraceContext) {
-        self.details_mut().links.push(Link::with_context(span_context(target)));
+        let (state, flags) =
+            (target.state.as_deref().map_or(TraceState::NONE, trace_state), TraceFlags::new(target.flags));
+        let context = SpanContext::new(target.trace_id.into(), target.span_id.into(), flags, false, state);
+        self.details_mut().links.push(Link::with_context(context));
     }
 
     /// Adds an `exception` event.
@@ -75,6 +76,12 @@ impl Span {
             exception_attributes(class, message, stacktrace).map(|(key, text)| KeyValue::new(key, text.to_string()));
         self.details_mut().events.push(Event::new(EXCEPTION, time, attributes.collect(), 0));
     }
+}
+
+/// The library refuses some keys with `@` that W3C Trace Context Level 2 allows. Those cost only their own entries.
+fn trace_state(header: &str) -> TraceState {
+    let members = header.split(',').filter(|member| member.parse::<TraceState>().is_ok());
+    TraceState::from_key_value(members.filter_map(|member| member.split_once('='))).unwrap_or_default()
 }
 
 /// The name of the event that records an exception.

@@ -1,12 +1,11 @@
 //! Sends spans to an OTLP collector from a thread of its own.
 //!
-//! Workers put spans on the [`queue`], which packs them into [`batch`]es. The [`pump`] keeps a few [`lane`]s busy with
-//! them. A lane hands its batch to opentelemetry-otlp, which encodes and retries, over one of our [`transport`]s. Every
-//! span that enters the queue ends up in the [`ledger`], as exported or as dropped. Metrics and logs go their own way, in
-//! [`signals`].
+//! Workers [`encode`] spans into [`batch`]es, and put those on the [`queue`]. The [`pump`] keeps a few [`lane`]s busy with
+//! them. A lane sends its batch over one of our [`transport`]s, and retries. Every span that enters the queue ends up in
+//! the [`ledger`], as exported or as dropped. Metrics and logs go their own way, in [`signals`].
 
 mod batch;
-mod convert;
+mod encode;
 mod google;
 mod lane;
 mod ledger;
@@ -22,17 +21,16 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
-pub(crate) use batch::Load;
-pub use convert::span_context;
 pub use google::google_credentials_path;
 pub use ledger::ExportReport;
 use ledger::Ledger;
 use pump::Pump;
 pub use queue::SpanQueue;
 pub use signals::{LogQueue, SignalExporter};
-pub use transport::install_crypto;
+pub use transport::{install_crypto, retry_after};
 
 use crate::Settings;
+use crate::load::Load;
 
 /// The export of one job's spans. Dropping it abandons those that are still queued.
 pub struct Exporter {

@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use opentelemetry::KeyValue;
-use opentelemetry_sdk::Resource;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
+use super::encode;
 use super::google::GoogleCredentials;
 use super::lane::Lane;
 use super::ledger::Ledger;
@@ -49,10 +48,8 @@ impl Pump {
             None => None,
         };
         let transport = Arc::new(Transport::new(destination, credentials)?);
-        let attributes = resource.into_iter().map(|(key, value)| KeyValue::new(key, value));
-        let resource = Resource::builder_empty().with_attributes(attributes).build();
-        let lanes = (0..LANES).map(|_| Lane::new(destination, &resource, transport.clone(), ledger.clone()));
-        let idle = lanes.collect::<Result<_>>()?;
+        let (resource, timeout) = (encode::resource(resource), destination.timeout);
+        let idle = vec![Lane { resource, transport, ledger: ledger.clone(), timeout }; LANES];
         Ok(Self { queue, ledger, idle, schedule_delay: destination.schedule_delay, spans_in_flight: 0 })
     }
 

@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use super::batch::{Batch, Load};
+use super::batch::Batch;
 use super::ledger::Ledger;
 use crate::Span;
+use crate::load::Load;
 
 const MAX_BYTES: usize = 16 << 20;
 
@@ -44,8 +45,8 @@ impl SpanQueue {
 
     /// Queues spans for export. When the queue is full this waits for room while exports succeed, and otherwise drops
     /// and counts them. It works under any executor.
-    pub async fn push(&self, spans: Vec<Span>) {
-        for mut batch in Batch::split(spans, self.0.limit) {
+    pub async fn push(&self, mut spans: &[Span]) {
+        while let Some(mut batch) = Batch::take(&mut spans, self.0.limit) {
             loop {
                 // Made before the attempt, so that no wake-up falls between the two.
                 let room = self.0.room.notified();

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use self::shelves::Shelves;
 pub use self::shelves::Trace;
 use crate::Span;
-use crate::export::Load;
+use crate::load::Load;
 
 const MAX_FRESH_BYTES: usize = 8 << 20;
 

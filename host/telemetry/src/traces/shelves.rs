@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::Span;
-use crate::export::Load;
+use crate::load::Load;
 
 const MAX_RECENT: usize = 200;
 /// Once that shelf is full, it takes no more than one trace in this time.

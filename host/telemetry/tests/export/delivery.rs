@@ -28,7 +28,7 @@ fn a_burst_from_several_workers_loses_nothing() {
                 let queue = job.queue.clone();
                 scope.spawn(move || {
                     for first in (worker * 25_000..).step_by(50).take(500) {
-                        block_on(queue.push((first + 1..=first + 50).map(span).collect()));
+                        block_on(queue.push(&Vec::from_iter((first + 1..=first + 50).map(span))));
                     }
                 });
             }
@@ -160,7 +160,7 @@ fn dropping_the_exporter_frees_a_waiting_worker() {
     let (queue, pushed) = (job.queue.clone(), Arc::new(AtomicBool::new(false)));
     let done = pushed.clone();
     thread::spawn(move || {
-        block_on(queue.push(large_spans(1..=400).collect()));
+        block_on(queue.push(&Vec::from_iter(large_spans(1..=400))));
         done.store(true, Ordering::Relaxed);
     });
     wait_until(2 * SECOND, || !collector.requests().is_empty());

@@ -43,7 +43,7 @@ impl Job {
     }
 
     pub fn push(&self, spans: impl IntoIterator<Item = Span>) {
-        block_on(self.queue.push(spans.into_iter().collect()));
+        block_on(self.queue.push(&Vec::from_iter(spans)));
     }
 
     /// Also checks that there was one warning if spans were dropped, and otherwise none.

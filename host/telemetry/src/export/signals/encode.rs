@@ -3,17 +3,16 @@
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use opentelemetry::KeyValue;
-use opentelemetry_proto::tonic::common::v1::{self as common, InstrumentationScope};
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, LogsData, ResourceLogs, ScopeLogs, SeverityNumber};
 use opentelemetry_proto::tonic::metrics::v1::{
     AggregationTemporality, Gauge, Metric, MetricsData, NumberDataPoint, ResourceMetrics, ScopeMetrics, Sum, metric,
     number_data_point,
 };
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::transform::common::tonic::Attributes;
 use prost::Message;
 
+use crate::export::encode::{self, host_scope, nanos, texts};
 use crate::{Channel, Family, Level, LogLine, Reading, Settings};
 
 /// With the longest labels, a request stays under 4 MiB.
@@ -27,22 +26,13 @@ pub(super) struct Encoder {
     started: u64,
 }
 
-fn nanos(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
-}
-
-fn attributes<K: Into<opentelemetry::Key>>(pairs: impl IntoIterator<Item = (K, String)>) -> Vec<common::KeyValue> {
-    Attributes::from(pairs.into_iter().map(|(key, value)| KeyValue::new(key, value))).0
-}
-
 impl Encoder {
     pub(super) fn new(settings: &Settings) -> Self {
         let mut resource = settings.resource.clone();
         resource.entry(INSTANCE.into()).or_insert_with(|| format!("{:032x}", crate::Ids::new().trace()));
-        let (name, version) = ("dofn".into(), env!("CARGO_PKG_VERSION").into());
         Self {
-            resource: Some(Resource { attributes: attributes(resource), ..Resource::default() }),
-            scope: Some(InstrumentationScope { name, version, ..Default::default() }),
+            resource: Some(encode::resource(resource)),
+            scope: Some(host_scope()),
             started: nanos(SystemTime::now()),
         }
     }
@@ -52,7 +42,7 @@ impl Encoder {
         for family in &families {
             for series in family.series.chunks(POINTS) {
                 let point = |(labels, value): &(crate::Labels, f64)| NumberDataPoint {
-                    attributes: attributes(labels.clone()),
+                    attributes: texts(labels.clone()),
                     start_time_unix_nano: self.started,
                     time_unix_nano: now,
                     value: Some(number_data_point::Value::AsDouble(*value)),
@@ -112,7 +102,7 @@ fn record((time, LogLine { step, plugin, channel, trace_id, message }): (SystemT
         severity_number: severity.into(),
         severity_text: channel.label().into(),
         body: Some(opentelemetry::Value::from(message).into()),
-        attributes: attributes(pairs),
+        attributes: texts(pairs),
         trace_id: trace_id.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
         ..LogRecord::default()
     }

@@ -87,9 +87,7 @@ fn failure(status: &Status) -> Failure {
             | Code::DataLoss
     );
     let retry = match status.get_details_retry_info().and_then(|info| info.retry_delay) {
-        Some(delay) if retryable || status.code() == Code::ResourceExhausted => {
-            Retry::After(delay.as_secs().saturating_add(u64::from(delay.subsec_nanos() > 0)).into())
-        }
+        Some(delay) if retryable || status.code() == Code::ResourceExhausted => Retry::After(delay),
         None if retryable => Retry::Soon,
         _ => Retry::Never,
     };

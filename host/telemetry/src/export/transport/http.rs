@@ -1,6 +1,7 @@
 //! OTLP/HTTP with protobuf bodies.
 
 use std::io::Write;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -67,12 +68,19 @@ impl Http {
         }
 
         let retry = match response.status().as_u16() {
-            429 | 502..=504 => response.headers().get(RETRY_AFTER).cloned().map_or(Retry::Soon, Retry::After),
+            429 | 502..=504 => retry_after(response.headers()).map_or(Retry::Soon, Retry::After),
             _ => Retry::Never,
         };
         let message = tonic_types::Status::decode(reply).unwrap_or_default().message;
         Err(Failure { cause: explained(&format!("HTTP {}", response.status()), &message), retry })
     }
+}
+
+/// How long a reply asks its client to wait.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
 }
 
 fn gzip(body: &[u8]) -> std::io::Result<Bytes> {
@@ -90,4 +98,18 @@ async fn reply(response: &mut Response) -> Bytes {
         body.extend_from_slice(&chunk);
     }
     body.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let wait = |text: &str| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]));
+        assert_eq!(wait("2"), Some(Duration::from_secs(2)));
+        let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(30));
+        assert!((25..=30).contains(&wait(&date).unwrap().as_secs()));
+        assert!(["-1", "NaN", "soon", "Sun, 06 Nov 1994 08:49:37 GMT"].iter().all(|text| wait(text).is_none()));
+    }
 }

@@ -1,4 +1,7 @@
 //! One attempt to deliver an encoded request, over gRPC or HTTP.
+//!
+//! opentelemetry-otlp's clients would let `OTEL_*` variables override properties, hide rejected spans and the causes of
+//! failures, and have no way to await a token.
 
 mod grpc;
 mod http;
@@ -6,7 +9,7 @@ mod tls;
 
 use std::time::Duration;
 
-use ::http::{HeaderMap, HeaderValue};
+use ::http::HeaderMap;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
@@ -14,7 +17,7 @@ use prost::Message;
 
 use self::grpc::Grpc;
 use self::http::Http;
-pub use self::http::plain_client;
+pub use self::http::{plain_client, retry_after};
 use self::tls::Tls;
 pub use self::tls::install_crypto;
 use super::google::GoogleCredentials;
@@ -41,8 +44,7 @@ pub struct Failure {
 pub enum Retry {
     Never,
     Soon,
-    /// In the form of a `Retry-After` header.
-    After(HeaderValue),
+    After(Duration),
 }
 
 impl Failure {
