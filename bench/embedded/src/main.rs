@@ -1,4 +1,4 @@
-//! The least that a program needs to run a pipeline, on the system's allocator: `embedded PIPELINE.yaml`.
+//! The least that a program needs to run a pipeline: `embedded PIPELINE.yaml`.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -46,7 +46,7 @@ final class LineFormat implements StreamFormat<byte[]> {
 
     private static final class LineReader implements Reader<byte[]> {
         private final FSDataInputStream stream;
-        private final byte[] buffer = new byte[256 * 1024];
+        private byte[] buffer = new byte[256 * 1024];
         private int start;
         private int end;
         /** From the start of the next line to the end of the range. */
@@ -77,9 +77,12 @@ final class LineFormat implements StreamFormat<byte[]> {
             System.arraycopy(buffer, start, buffer, 0, end - start);
             end -= start;
             start = 0;
+            if (end == buffer.length) {
+                buffer = Arrays.copyOf(buffer, 2 * end);
+            }
             int count = stream.read(buffer, end, buffer.length - end);
             if (count <= 0) {
-                throw new IOException("a line is too long or has no end");
+                throw new IOException("a line has no end");
             }
             end += count;
         }

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 /// Small enough for a range and its results to stay in a core's cache.
 const RANGE: usize = 256 << 10;
-const LONGEST_LINE: usize = 4 << 10;
+/// How much longer than the first a line may be.
+const SLACK: usize = 4 << 10;
 
 #[derive(Deserialize)]
 struct Transaction<'a> {
@@ -41,25 +42,26 @@ fn main() -> Result<()> {
         bail!("usage: native-score INPUT OUTPUT")
     };
     let input = File::open(input)?;
+    let longest = BufReader::new(&input).skip_until(b'\n')? + SLACK;
     let output = File::options().append(true).create_new(true).open(output)?;
     let next_range = AtomicU64::new(0);
     let cores = thread::available_parallelism()?.get();
     thread::scope(|scope| {
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(|| work(&input, &output, &next_range))).collect();
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(|| work(&input, &output, longest, &next_range))).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("a worker panicked"))
     })
 }
 
-fn work(input: &File, mut output: &File, next_range: &AtomicU64) -> Result<()> {
-    let size = input.metadata()?.len();
-    let mut buffer = vec![0; RANGE + LONGEST_LINE];
+fn work(input: &File, mut output: &File, longest: usize, next_range: &AtomicU64) -> Result<()> {
+    let (size, range) = (input.metadata()?.len(), RANGE.max(4 * longest));
+    let mut buffer = vec![0; range + longest];
     let mut results = Vec::new();
     loop {
-        let offset = next_range.fetch_add(RANGE as u64, Ordering::Relaxed);
+        let offset = next_range.fetch_add(range as u64, Ordering::Relaxed);
         if offset >= size {
             return Ok(());
         }
-        let bytes = &mut buffer[..(size - offset).min((RANGE + LONGEST_LINE) as u64) as usize];
+        let bytes = &mut buffer[..(size - offset).min((range + longest) as u64) as usize];
         input.read_exact_at(bytes, offset)?;
 
         // A range owns the lines that follow its line feeds, so neighbours agree on the boundary.
@@ -68,7 +70,7 @@ fn work(input: &File, mut output: &File, next_range: &AtomicU64) -> Result<()> {
             Some(rest) => memchr::memchr(b'\n', rest).map(|at| from + at + 1).context("a line is too long"),
         };
         let start = if offset == 0 { 0 } else { after_line_feed(0)? };
-        let text = str::from_utf8(&bytes[start..after_line_feed(RANGE)?])?;
+        let text = str::from_utf8(&bytes[start..after_line_feed(range)?])?;
 
         results.clear();
         let mut line_start = 0;
