@@ -18,5 +18,11 @@
       <artifactId>jackson-core</artifactId>
       <version>2.23.0</version>
     </dependency>
+    <!-- The worker weighs its caches with this, but leaves it to its container. -->
+    <dependency>
+      <groupId>com.github.jbellis</groupId>
+      <artifactId>jamm</artifactId>
+      <version>0.4.0</version>
+    </dependency>
   </dependencies>
 </project>
