@@ -60,7 +60,7 @@ fn every_part_of_a_span_arrives() {
         assert_eq!((host.start_time_unix_nano, host.end_time_unix_nano, host.flags), (1000, 3000, 0x101));
         assert_eq!((&guest.trace_id[..], &guest.parent_span_id), (&7u128.to_be_bytes()[..], &host.span_id));
         assert_eq!((guest.name.as_str(), guest.kind(), guest.flags), ("Analyze", otlp::span::SpanKind::Client, 0x301));
-        assert_eq!(guest.trace_state, "a=1,b@c=x y");
+        assert_eq!(guest.trace_state, "a=1,odd@key@=2,b@c=x y");
         assert_eq!(guest.attributes.iter().map(|pair| &pair.key).collect::<Vec<_>>(), ["dofn.step", "id"]);
         assert_eq!(guest.status, Some(otlp::Status { code: 2, message: "declined".into() }));
         assert_eq!(text(&guest.events[0].attributes, "type"), Some("Panic"));
