@@ -60,9 +60,8 @@ class WasmDoFn(beam.PTransform):  # type: ignore[misc]
             raise ValueError("on Beam, a side input cannot be called `input`")
         service = self._service or _shared_service(self._config.get("allow", "null"))
         own = {"name": self.label, "wasm": _read(self._plugin), "after_shuffle": _shuffle_before(main)}
-        address, token = (
-            (service, os.environ.get("DOFN_BEAM_TOKEN")) if isinstance(service, str) else (service.address, service.token)
-        )
+        address = service if isinstance(service, str) else service.address
+        token = os.environ.get("DOFN_BEAM_TOKEN") if isinstance(service, str) else service.token
         own["token"] = token if "allow" in self._config else None
         config = {key: value for key, value in (self._config | own).items() if value is not None}
         transform = beam.SchemaAwareExternalTransform(_IDENTIFIER, address, plugin=self._plugin, **config)
