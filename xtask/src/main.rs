@@ -83,11 +83,9 @@ fn test(suite: Option<Suite>) -> Result<()> {
     let features: &[&str] = if suite.is_none() { &["--no-default-features"] } else { &[] };
     let mut tests = cargo_with(TESTED, "test")?;
     tests.args(features);
-    // Many tests wait for a clock, a server or a guest's build, and would leave a small machine idle.
-    let threads = std::thread::available_parallelism()?.get().max(if suite.is_none() { 4 } else { 3 });
-    tests.env("RUST_TEST_THREADS", threads.to_string());
     match suite {
-        None => {}
+        // Many of these tests wait for a clock or for a guest's build, and would leave a small machine idle.
+        None => _ = tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().max(4).to_string()),
         Some(Suite::Full) => {
             lint::all()?;
             run(cargo_with(TESTED, "test")?.args(["--package", "dofn-bench", "--package", "dofn"]))?;
