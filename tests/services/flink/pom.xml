@@ -36,5 +36,11 @@
       <artifactId>slf4j-simple</artifactId>
       <version>2.0.17</version>
     </dependency>
+    <!-- Beam's Java worker needs this, but leaves it to its container. -->
+    <dependency>
+      <groupId>com.github.jbellis</groupId>
+      <artifactId>jamm</artifactId>
+      <version>0.4.0</version>
+    </dependency>
   </dependencies>
 </project>
