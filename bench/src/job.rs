@@ -13,7 +13,7 @@ use crate::measure::Cost;
 use crate::scratch::Scratch;
 
 /// How many spans a sampled record causes: at least its `Read`, and at most a few for each word of a line.
-const SPANS: RangeInclusive<u64> = 1..=128;
+const SPANS: RangeInclusive<u64> = 1..=64;
 
 pub struct Job {
     pub inputs: Vec<PathBuf>,
